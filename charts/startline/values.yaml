@@ -1,0 +1,128 @@
+# One release serves the ScaleSets of its own namespace. Install one per namespace.
+
+image:
+  # Required. `make package` builds the image; push it to your registry and name it here.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  # sha256:... Used in place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# For Startline's own pods. A runner's pull secrets go in its ScaleSet's template.
+imagePullSecrets: []
+
+# Where runner pods run. Default: the release's namespace. A separate one keeps
+# GitHub credentials out of reach of jobs that may use the Kubernetes API.
+runnerNamespace: ""
+# Create that namespace. It stays after `helm uninstall`, since jobs may still run in it.
+createRunnerNamespace: false
+
+# The most runner pods over all ScaleSets together. Default: only each set's own cap.
+maxRunners: null
+
+# A tracing filter, such as `debug` or `info,startline_agent=debug`.
+logLevel: info
+
+agent:
+  # One acts; the others stand by.
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  serviceAccount:
+    annotations: {}
+  podAnnotations: {}
+  timing:
+    # How often runners are compared with GitHub's list.
+    auditInterval: 1m
+    # How long idle runners may pass over a job before it counts as stalled.
+    stallAfter: 5m
+    # How long an idle runner may be offline at GitHub before it is replaced.
+    offlineAfter: 2m
+    # How long a retired runner gets to exit by itself.
+    exitWait: 1m
+    # How long a pod that an earlier agent created may lack its runner config.
+    configWait: 1m
+    # How long a pod may keep running after its job completed.
+    completedWait: 5m
+    # How long a completed job is remembered, so that a late event cannot revive it.
+    keepCompleted: 15m
+    # How long a standby waits for a silent leader.
+    leaseDuration: 15s
+
+# Before `helm uninstall` removes the agent, a hook retires and deregisters idle
+# runners. Busy ones finish their jobs.
+drain:
+  enabled: true
+  # Keep this below Helm's --timeout, which is 5 minutes by default.
+  deadlineSeconds: 240
+
+functions:
+  # The Kubernetes group of the Lambda functions: the Terraform module's
+  # `kubernetes_group`. Set it to "" if you run none.
+  group: startline-functions
+
+# The webhook as a Deployment, for clusters that do not use Lambda.
+webhook:
+  enabled: false
+  # The existing Secret that holds the webhook's secret.
+  secret:
+    name: ""
+    key: webhook_secret
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  serviceAccount:
+    annotations: {}
+  podAnnotations: {}
+  service:
+    type: ClusterIP
+    port: 80
+    annotations: {}
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    path: /
+    # The Secret with the host's certificate. Leave empty if TLS ends elsewhere.
+    tlsSecretName: ""
+    annotations: {}
+
+# The sweeper as a CronJob, for clusters that do not use Lambda. It finds the
+# jobs whose deliveries were lost.
+sweeper:
+  enabled: false
+  # Existing Secrets with GitHub credentials, one for each organization.
+  githubSecrets: []
+  schedule: "* * * * *"
+  # The share of each credential's rate limit that the sweeper may spend.
+  budgetPercent: 20
+  deadlineSeconds: 300
+  resources:
+    requests: {cpu: 20m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  serviceAccount:
+    annotations: {}
+  podAnnotations: {}
+
+# The rest applies to all of Startline's own pods, and not to runners.
+podLabels: {}
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+# Default: a Deployment's replicas prefer different nodes.
+affinity: {}
+topologySpreadConstraints: []
+# These two meet the "restricted" Pod Security Standard.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
