@@ -1,0 +1,227 @@
+#!/usr/bin/env python3
+"""Installs the pinned tools that the tests, the linters and the demo need.
+
+Each group gets a folder under .tools/, and its programs are linked into .tools/bin.
+Nothing is installed anywhere else, and a group that is up to date costs nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import fcntl
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+CHANNEL = "conda-forge"
+KUBERNETES = "1.34.3"
+RATTLER = "py-rattler==0.30.0"
+SAM_CLI = "aws-sam-cli==1.170.0"
+STEP_TIMEOUT_SECONDS = 30 * 60
+
+RATTLER_INSTALL = """
+import asyncio, sys
+from rattler import VirtualPackage, install, solve
+
+async def main(channel, prefix, *specs):
+    records = await solve([channel], list(specs), virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+class InstallError(Exception):
+    """A failure whose message is all that the user needs."""
+
+
+def run(*command: str | Path) -> None:
+    """Runs one step quietly; its output is shown only if it fails."""
+    words = [str(word) for word in command]
+    try:
+        subprocess.run(
+            words,
+            check=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=STEP_TIMEOUT_SECONDS,
+        )
+    except subprocess.CalledProcessError as error:
+        output = error.output.decode(errors="replace").strip()
+        raise InstallError(f"{Path(words[0]).name} failed:\n{output}") from error
+    except subprocess.TimeoutExpired as error:
+        raise InstallError(f"{Path(words[0]).name} hung; check your network") from error
+
+
+def make_venv(folder: Path, packages: tuple[str, ...]) -> Path:
+    """Returns the Python of a new virtual environment that holds `packages`."""
+    run(sys.executable, "-m", "venv", folder)
+    python = folder / "bin" / "python"
+    if packages:
+        run(python, "-m", "pip", "install", "--no-compile", *packages)
+    return python
+
+
+def install_conda(prefix: Path, packages: tuple[str, ...]) -> None:
+    if manager := shutil.which("micromamba") or shutil.which("conda"):
+        only_channel = ("--override-channels", "--channel", CHANNEL)
+        run(manager, "create", "--yes", "--quiet", "--prefix", prefix, *only_channel, *packages)
+        return
+    with tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
+        python = make_venv(Path(scratch), (RATTLER,))
+        run(python, "-c", RATTLER_INSTALL, CHANNEL, prefix, *packages)
+
+
+def unpack_emulator(prefix: Path) -> None:
+    """AWS ships its Lambda Runtime Interface Emulator inside the SAM CLI's wheel."""
+    machine = "arm64" if platform.machine() == "aarch64" else "x86_64"
+    with tempfile.TemporaryDirectory(dir=TOOLS) as scratch:
+        python = make_venv(Path(scratch) / "venv", ())
+        run(python, "-m", "pip", "download", "--no-deps", "--dest", scratch, SAM_CLI)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            program = wheel.read(f"samcli/local/rapid/aws-lambda-rie-{machine}")
+    emulator = prefix / "bin" / "aws-lambda-rie"
+    emulator.parent.mkdir(parents=True)
+    emulator.write_bytes(program)
+    emulator.chmod(0o755)
+
+
+def mirror_providers(prefix: Path) -> None:
+    """Writes the file for TF_CLI_CONFIG_FILE, so that `init` uses the pinned providers."""
+    plugins = prefix / "plugins"
+    (plugins / "registry.opentofu.org").symlink_to("registry.terraform.io")
+    (prefix / "terraformrc").write_text(
+        f'provider_installation {{\n  filesystem_mirror {{\n    path = "{plugins}"\n  }}\n}}\n'
+    )
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tools that are needed together."""
+
+    programs: tuple[str, ...]
+    conda: tuple[str, ...] = ()
+    pypi: tuple[str, ...] = ()
+    finish: Callable[[Path], None] | None = None
+
+    def stamp(self, prefix: Path) -> str:
+        # Conda prefixes and virtual environments hold their own path: a moved one is stale.
+        extra = (SAM_CLI,) if self.finish is unpack_emulator else ()
+        return "\n".join((str(prefix), *self.programs, *self.conda, *self.pypi, *extra))
+
+
+GROUPS = {
+    "cluster": Group(
+        programs=("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm"),
+        conda=(
+            "etcd=3.4.16",
+            f"kubernetes-server={KUBERNETES}",
+            f"kubernetes-client={KUBERNETES}",
+            "kubernetes-helm=4.2.0",
+        ),
+    ),
+    "lambda": Group(programs=("aws-lambda-rie",), finish=unpack_emulator),
+    "lint": Group(
+        programs=("shellcheck", "actionlint", "tflint", "ruff", "mypy"),
+        conda=("shellcheck=0.11.0", "actionlint=1.7.12", "tflint=0.62.1"),
+        pypi=("ruff==0.17.8", "mypy==2.5.0"),
+    ),
+    "infra": Group(
+        programs=("terraform", "tofu", "moto_server"),
+        conda=(
+            "terraform=1.15.5",
+            "opentofu=1.11.5",
+            "terraform-provider-aws=6.46.0",
+            "terraform-provider-github=5.45.0",
+            "terraform-provider-helm=3.1.2",
+            "terraform-provider-kubernetes=3.1.0",
+        ),
+        pypi=("moto[server]==5.2.7",),
+        finish=mirror_providers,
+    ),
+    "node": Group(
+        programs=("kubelet", "kube-scheduler", "runc"),
+        conda=(
+            f"kubernetes-node={KUBERNETES}",
+            f"kubernetes-server={KUBERNETES}",
+            "runc=1.4.1",
+            "cni-plugins=1.3.0",
+        ),
+    ),
+}
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def link(program: str, prefix: Path) -> None:
+    candidates = (prefix / "bin" / program, prefix / "venv" / "bin" / program)
+    target = next((path for path in candidates if path.exists()), None)
+    if target is None:
+        raise InstallError(f"{program} is missing from {prefix}")
+    shortcut = TOOLS / "bin" / program
+    shortcut.parent.mkdir(exist_ok=True)
+    shortcut.unlink(missing_ok=True)
+    shortcut.symlink_to(os.path.relpath(target, shortcut.parent))
+
+
+def is_current(group: Group, prefix: Path) -> bool:
+    stamp = prefix / "stamp"
+    linked = all((TOOLS / "bin" / program).exists() for program in group.programs)
+    return linked and stamp.exists() and stamp.read_text() == group.stamp(prefix)
+
+
+def install(name: str) -> None:
+    group, prefix = GROUPS[name], TOOLS / name
+    with locked(name):
+        if is_current(group, prefix):
+            return
+        print(f"Installing {', '.join(group.programs)} into .tools/", file=sys.stderr)
+        shutil.rmtree(prefix, ignore_errors=True)
+        if group.conda:
+            install_conda(prefix, group.conda)
+        if group.pypi:
+            make_venv(prefix / "venv", group.pypi)
+        if group.finish:
+            group.finish(prefix)
+        for program in group.programs:
+            link(program, prefix)
+        # Last, so that an interrupted install starts over.
+        (prefix / "stamp").write_text(group.stamp(prefix))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="+", choices=GROUPS)
+    names = parser.parse_args().groups
+    if platform.system() != "Linux":
+        print("These tools need Linux: use a Linux VM or container.", file=sys.stderr)
+        return 1
+    try:
+        for name in names:
+            install(name)
+    except InstallError as error:
+        print(f"Could not install the {name} tools: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
