@@ -1,0 +1,110 @@
+//! `/actions/runners` and `/actions/runner-groups`.
+
+use serde_json::json;
+
+use super::{Answer, Reply, Request, id};
+use crate::{Caller, Runner, Scope, auth::Need, render, world::World};
+
+impl World {
+    pub(super) fn runners_route(
+        &mut self,
+        request: &Request,
+        caller: &Caller,
+        scope: &Scope,
+        rest: &[&str],
+    ) -> Answer {
+        self.authorize(caller, scope, Need::Runners { write: request.method != "GET" })?;
+        match (request.method.as_str(), rest) {
+            ("GET", []) => {
+                let name = request.param("name");
+                let wanted =
+                    |runner: &&Runner| name.as_ref().is_none_or(|name| *name == runner.name);
+                let runners: Vec<_> = self.runners_in(scope).filter(wanted).collect();
+                Ok(self.page(request, Some("runners"), &runners, |runner| render::runner(runner)))
+            }
+            ("GET", [runner]) => {
+                Ok(Reply::ok(&render::runner(self.runner_in(scope, id(runner)?)?)))
+            }
+            ("POST", ["generate-jitconfig"]) if self.options.has_jit() => {
+                self.generate_jit_config(request, scope)
+            }
+            ("DELETE", [runner]) => self.delete_runner(scope, id(runner)?),
+            _ => Err(Reply::not_found()),
+        }
+    }
+
+    fn runners_in(&self, scope: &Scope) -> impl Iterator<Item = &Runner> {
+        self.runners.live.values().filter(move |runner| runner.scope == *scope)
+    }
+
+    fn runner_in(&self, scope: &Scope, id: u64) -> Result<&Runner, Reply> {
+        self.runners
+            .live
+            .get(&id)
+            .filter(|runner| runner.scope == *scope)
+            .ok_or_else(Reply::not_found)
+    }
+
+    fn generate_jit_config(&mut self, request: &Request, scope: &Scope) -> Answer {
+        let body = request.json()?;
+        let invalid =
+            |field| Reply::error(422, &format!("Invalid request.\n\nInvalid property /{field}."));
+        let longest = self.options.quirks.max_runner_name.unwrap_or(usize::MAX);
+        let name = body["name"]
+            .as_str()
+            .filter(|name| (1..=longest).contains(&name.len()))
+            .ok_or_else(|| invalid("name"))?;
+        let group = body["runner_group_id"].as_u64().ok_or_else(|| invalid("runner_group_id"))?;
+        let labels = serde_json::from_value::<Vec<String>>(body["labels"].clone()).ok();
+        let labels = labels
+            .filter(|labels| (1..=100).contains(&labels.len()))
+            .ok_or_else(|| invalid("labels"))?;
+        if !self.accounts.groups[scope].contains_key(&group) {
+            return Err(Reply::not_found());
+        }
+        if self.runners_in(scope).any(|runner| runner.name == name) {
+            return Err(Reply::error(
+                409,
+                &format!("Already exists - A runner with the name {name} already exists."),
+            ));
+        }
+        let runner = self.register(scope.clone(), name, group, labels);
+        Ok(Reply::json(
+            201,
+            &json!({"runner": render::runner(&runner), "encoded_jit_config": self.jit_config(&runner)}),
+        ))
+    }
+
+    fn delete_runner(&mut self, scope: &Scope, id: u64) -> Answer {
+        let quirks = &self.options.quirks;
+        let Runner { name, job, .. } = match self.runner_in(scope, id) {
+            Err(_) if quirks.deleting_twice_succeeds => return Ok(Reply::empty(204)),
+            found => found?,
+        };
+        let refusal = match job {
+            Some(_) if quirks.old_busy_wording => {
+                format!("Runner \"{name}\" is still running a job")
+            }
+            Some(_) => format!("Runner {name} is currently running a job and cannot be deleted."),
+            None => {
+                self.runners.remove(id);
+                return Ok(Reply::empty(204));
+            }
+        };
+        Err(Reply::error(422, &format!("Bad request - {refusal}")))
+    }
+
+    pub(super) fn list_groups(&self, request: &Request, caller: &Caller, scope: &Scope) -> Answer {
+        self.authorize(caller, scope, Need::Runners { write: false })?;
+        let mut groups: Vec<_> = self.accounts.groups[scope].iter().collect();
+        if let (Some(name), Scope::Org(org)) = (request.param("visible_to_repository"), scope) {
+            let repo = format!("{org}/{name}");
+            groups.retain(|(_, group)| {
+                self.accounts.exists(&repo.as_str().into()) && self.accounts.admits(group, &repo)
+            });
+        }
+        Ok(self.page(request, Some("runner_groups"), &groups, |&(&id, group)| {
+            self.site().group(scope, id, group)
+        }))
+    }
+}

@@ -1,0 +1,327 @@
+//! Workflow runs and their jobs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use crate::{Github, auth::owned, world::World};
+
+/// Real job and run ids are past 32 bits.
+const FIRST_ID: u64 = 50_000_000_000;
+
+/// A job as a workflow file describes it.
+#[derive(Clone, Debug, Default)]
+pub struct JobSpec {
+    pub name: String,
+    pub labels: Vec<String>,
+    /// The group in `runs-on`, which no event mentions.
+    pub group: Option<String>,
+    /// Waits for [`Github::approve`].
+    pub gated: bool,
+    /// Completes at once, with no `queued` event.
+    pub skipped: bool,
+    /// Succeeds after running this long. Without it, the job runs until [`Github::finish`].
+    pub duration: Option<Duration>,
+}
+
+impl JobSpec {
+    pub fn new(labels: &[&str]) -> Self {
+        Self { name: "build".into(), labels: owned(labels), ..Self::default() }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    pub fn in_group(self, group: &str) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
+    pub fn gated(self) -> Self {
+        Self { gated: true, ..self }
+    }
+
+    pub fn skipped(self) -> Self {
+        Self { skipped: true, ..self }
+    }
+
+    pub fn lasting(self, duration: Duration) -> Self {
+        Self { duration: Some(duration), ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Waiting,
+    Queued,
+    InProgress,
+    Completed,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Queued => "queued",
+            Self::InProgress => "in_progress",
+            Self::Completed => "completed",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: u64,
+    pub run: u64,
+    pub attempt: u32,
+    pub repo: String,
+    pub spec: JobSpec,
+    pub status: Status,
+    pub conclusion: Option<&'static str>,
+    pub runner_id: Option<u64>,
+    pub runner_name: Option<String>,
+    pub runner_group: Option<(u64, String)>,
+    /// Its runner was stopped or vanished while it ran.
+    pub killed: bool,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub completed_at: Option<Timestamp>,
+}
+
+pub(crate) struct Run {
+    pub id: u64,
+    pub repo: String,
+    pub attempt: u32,
+    pub jobs: Vec<u64>,
+    pub max_parallel: Option<usize>,
+    /// Ended without its jobs being told.
+    pub abandoned: bool,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Default)]
+pub(crate) struct Jobs {
+    pub all: BTreeMap<u64, Job>,
+    pub runs: BTreeMap<u64, Run>,
+    pub queued: BTreeSet<u64>,
+    pub running: BTreeSet<u64>,
+    pub dispatch_paused: bool,
+}
+
+impl Jobs {
+    pub fn get_mut(&mut self, id: u64) -> &mut Job {
+        self.all.get_mut(&id).expect("no such job")
+    }
+
+    pub fn run_mut(&mut self, id: u64) -> &mut Run {
+        self.runs.get_mut(&id).expect("no such run")
+    }
+
+    pub fn of_attempt(&self, run: &Run, attempt: u32) -> impl Iterator<Item = &Job> {
+        run.jobs.iter().map(|id| &self.all[id]).filter(move |job| job.attempt == attempt)
+    }
+
+    pub fn run_status(&self, run: &Run) -> Status {
+        let any = |status| self.of_attempt(run, run.attempt).any(|job| job.status == status);
+        match (any(Status::InProgress), any(Status::Queued), any(Status::Waiting)) {
+            _ if run.abandoned => Status::Completed,
+            (true, _, _) => Status::InProgress,
+            (_, _, true) => Status::Waiting,
+            (_, true, _) if any(Status::Completed) => Status::InProgress,
+            (_, true, _) => Status::Queued,
+            _ => Status::Completed,
+        }
+    }
+
+    pub fn forget_repo(&mut self, repo: &str) {
+        self.all.retain(|_, job| !job.repo.eq_ignore_ascii_case(repo));
+        self.runs.retain(|_, run| !run.repo.eq_ignore_ascii_case(repo));
+        self.queued.retain(|id| self.all.contains_key(id));
+        self.running.retain(|id| self.all.contains_key(id));
+    }
+}
+
+impl World {
+    fn add_job(&mut self, run: u64, spec: JobSpec) -> u64 {
+        let (skipped, gated) = (spec.skipped, spec.gated);
+        let id = self.create_job(run, spec);
+        if skipped {
+            self.complete(id, "skipped");
+        } else if gated {
+            let announced = if self.options.quirks.gate_opens_as_queued {
+                Status::Queued
+            } else {
+                Status::Waiting
+            };
+            self.set_status(id, announced, "queued");
+            self.set_status(id, Status::Waiting, "waiting");
+        } else {
+            self.set_status(id, Status::Queued, "queued");
+        }
+        id
+    }
+
+    fn create_job(&mut self, run: u64, spec: JobSpec) -> u64 {
+        let (id, created_at) = (FIRST_ID + self.next_id(), self.now());
+        let run = self.jobs.run_mut(run);
+        run.jobs.push(id);
+        let job = Job {
+            id,
+            run: run.id,
+            attempt: run.attempt,
+            repo: run.repo.clone(),
+            spec,
+            status: Status::Queued,
+            conclusion: None,
+            runner_id: None,
+            runner_name: None,
+            runner_group: None,
+            killed: false,
+            created_at,
+            started_at: None,
+            completed_at: None,
+        };
+        self.jobs.all.insert(id, job);
+        id
+    }
+
+    pub fn set_status(&mut self, id: u64, status: Status, action: &'static str) {
+        let now = self.now();
+        let job = self.jobs.get_mut(id);
+        job.status = status;
+        let run = job.run;
+        self.jobs.run_mut(run).updated_at = now;
+        for (index, holds) in
+            [(&mut self.jobs.queued, Status::Queued), (&mut self.jobs.running, Status::InProgress)]
+        {
+            if status == holds {
+                index.insert(id);
+            } else {
+                index.remove(&id);
+            }
+        }
+        self.announce(id, action);
+    }
+
+    pub fn complete(&mut self, id: u64, conclusion: &'static str) {
+        let now = self.now();
+        let job = self.jobs.get_mut(id);
+        if job.status == Status::Completed {
+            return;
+        }
+        (job.conclusion, job.completed_at) = (Some(conclusion), Some(now));
+        if let Some(runner) = job.runner_id {
+            self.runners.remove(runner);
+        }
+        self.set_status(id, Status::Completed, "completed");
+    }
+
+    pub fn jobs_due(&self) -> Vec<u64> {
+        let due =
+            |job: &Job| Some(job.started_at? + job.spec.duration? <= self.now() && !job.killed);
+        self.jobs
+            .running
+            .iter()
+            .copied()
+            .filter(|id| due(&self.jobs.all[id]) == Some(true))
+            .collect()
+    }
+
+    fn rerun_failed(&mut self, run: u64) -> Vec<u64> {
+        let old = &self.jobs.runs[&run];
+        let jobs: Vec<Job> = self.jobs.of_attempt(old, old.attempt).cloned().collect();
+        self.jobs.run_mut(run).attempt += 1;
+        let (passed, failed): (Vec<_>, Vec<_>) =
+            jobs.into_iter().partition(|job| job.conclusion == Some("success"));
+        for job in passed {
+            if self.options.quirks.rerun_keeps_passed_ids {
+                self.announce(job.id, "completed");
+            } else {
+                let copy = self.create_job(run, job.spec);
+                self.complete(copy, "success");
+            }
+        }
+        failed.into_iter().map(|job| self.add_job(run, job.spec)).collect()
+    }
+}
+
+impl Github {
+    /// Queues one job in a run of its own, and returns the job's id.
+    pub fn queue(&self, repo: &str, labels: &[&str]) -> u64 {
+        self.queue_job(repo, JobSpec::new(labels))
+    }
+
+    pub fn queue_job(&self, repo: &str, spec: JobSpec) -> u64 {
+        self.add_job(self.start_run(repo), spec)
+    }
+
+    /// Starts a run, as a push does. Give it jobs with [`Github::add_job`], now or later.
+    pub fn start_run(&self, repo: &str) -> u64 {
+        self.shared.update(|world| {
+            let (id, now) = (FIRST_ID + world.next_id(), world.now());
+            let repo = world.repo_mut(repo);
+            repo.pushed_at = now;
+            let run = Run {
+                id,
+                repo: repo.full_name.clone(),
+                attempt: 1,
+                jobs: Vec::new(),
+                max_parallel: None,
+                abandoned: false,
+                created_at: now,
+                updated_at: now,
+            };
+            world.jobs.runs.insert(id, run);
+            id
+        })
+    }
+
+    pub fn add_job(&self, run: u64, spec: JobSpec) -> u64 {
+        self.shared.update(|world| world.add_job(run, spec))
+    }
+
+    /// Holds jobs back without saying so: they are announced, and read, as queued.
+    pub fn set_max_parallel(&self, run: u64, most: Option<usize>) {
+        self.shared.update(|world| world.jobs.run_mut(run).max_parallel = most);
+    }
+
+    pub fn approve(&self, job: u64) {
+        assert_eq!(self.job(job).status, Status::Waiting, "job {job} is not at a gate");
+        self.shared.update(|world| world.set_status(job, Status::Queued, "queued"));
+    }
+
+    /// Ends the job with success. Its runner is deregistered and told to exit.
+    pub fn finish(&self, job: u64) {
+        self.conclude(job, "success");
+    }
+
+    pub fn cancel(&self, job: u64) {
+        self.conclude(job, "cancelled");
+    }
+
+    pub fn conclude(&self, job: u64, conclusion: &'static str) {
+        self.shared.update(|world| world.complete(job, conclusion));
+    }
+
+    /// Ends the run but leaves its jobs as they read now. None of them will ever start.
+    pub fn abandon_run(&self, run: u64) {
+        self.shared.update(|world| world.jobs.run_mut(run).abandoned = true);
+    }
+
+    /// Starts the run's next attempt, and returns the ids of the jobs that run again.
+    pub fn rerun_failed(&self, run: u64) -> Vec<u64> {
+        self.shared.update(|world| world.rerun_failed(run))
+    }
+
+    pub fn job(&self, id: u64) -> Job {
+        self.shared.read(|world| world.jobs.all[&id].clone())
+    }
+
+    pub fn jobs(&self) -> Vec<Job> {
+        self.shared.read(|world| world.jobs.all.values().cloned().collect())
+    }
+}
