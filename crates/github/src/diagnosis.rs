@@ -1,0 +1,107 @@
+//! GitHub's refusals, each with its cause and its fix.
+
+use startline_model::{GithubUrl, Reason, Scope};
+
+use crate::{Error, Reply, needs_operator};
+
+/// For a call about runners that did not succeed.
+pub(crate) fn refusal(reply: &Reply, url: &GithubUrl) -> Error {
+    let (said, needs) = (reply.summary(), permission(&url.scope));
+    let (reason, message) = match reply.status {
+        301 | 302 | 307 | 308 => (
+            Reason::ScopeNotFound,
+            format!(
+                "GitHub redirects calls for {url}: if it was renamed or transferred, change githubConfigUrl; otherwise check githubApiUrl"
+            ),
+        ),
+        403 => (
+            Reason::PermissionDenied,
+            format!(
+                "GitHub does not let the credential manage the runners of {url} ({said}): {needs}"
+            ),
+        ),
+        404 => (
+            Reason::ScopeNotFound,
+            format!(
+                "GitHub shows the credential no runners at {url} ({said}): check githubConfigUrl; if that is right, {needs}"
+            ),
+        ),
+        _ => return reply.unexpected(),
+    };
+    needs_operator(reason, message)
+}
+
+fn permission(scope: &Scope) -> &'static str {
+    match scope {
+        Scope::Repository { .. } => {
+            "give it the repository permission \"Administration: read and write\" (a classic token: the scope repo)"
+        }
+        Scope::Organization(_) => {
+            "give it the organization permission \"Self-hosted runners: read and write\" (a classic token: the scope admin:org)"
+        }
+        Scope::Enterprise(_) => "use a classic token with the scope manage_runners:enterprise",
+    }
+}
+
+pub(crate) fn read_only(url: &GithubUrl) -> Error {
+    let message = format!(
+        "the credential may list the runners of {url} but not change them: {}",
+        permission(&url.scope)
+    );
+    needs_operator(Reason::PermissionDenied, message)
+}
+
+pub(crate) fn token_rejected(reply: &Reply) -> Error {
+    let fix = "it has expired, was revoked or is another server's; put a new one in the Secret";
+    needs_operator(
+        Reason::CredentialRejected,
+        format!("GitHub rejected github_token ({}): {fix}", reply.summary()),
+    )
+}
+
+pub(crate) fn not_installed(url: &GithubUrl) -> Error {
+    let fix = "install it there from the App's settings, or correct githubConfigUrl";
+    needs_operator(
+        Reason::AppNotInstalled,
+        format!("the GitHub App is not installed on {url}: {fix}"),
+    )
+}
+
+pub(crate) fn app_on_enterprise() -> Error {
+    let message = "GitHub does not let Apps manage an enterprise's runners: set github_token to a classic token \
+        with the scope manage_runners:enterprise, or use one set per organization";
+    needs_operator(Reason::AppOnEnterprise, message)
+}
+
+pub(crate) fn group_missing(url: &GithubUrl, wanted: &str, existing: &[&str]) -> Error {
+    let message = format!(
+        "{url} has no runner group {wanted}: create it, or set runnerGroup to one of: {}",
+        existing.join(", ")
+    );
+    needs_operator(Reason::RunnerGroupMissing, message)
+}
+
+pub(crate) fn registration_refused(reply: &Reply) -> Error {
+    let fix = "check the set's labels, and that its runner group is not full";
+    needs_operator(
+        Reason::RegistrationRefused,
+        format!("GitHub refused to register a runner ({}): {fix}", reply.summary()),
+    )
+}
+
+/// Every reply of an Enterprise Server names its version.
+pub(crate) fn require_jit(reply: &Reply) -> Result<(), Error> {
+    let numbers = reply
+        .header("x-github-enterprise-version")
+        .unwrap_or_default()
+        .split(|c: char| !c.is_ascii_digit());
+    match numbers.filter_map(|number| number.parse::<u32>().ok()).collect::<Vec<_>>()[..] {
+        [major, minor, ..] if (major, minor) < (3, 10) => Err(needs_operator(
+            Reason::JitUnsupported,
+            format!(
+                "GitHub Enterprise Server {major}.{minor} has no just-in-time runners: upgrade it to 3.10 or later"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,31 @@
+//! Startline's GitHub client.
+//!
+//! [`Clients`] hands out one [`Client`] per scope and credential. Clients that share a token or an
+//! App installation share its rate state, and an installation's token is minted once for all of them.
+//!
+//! A call never sleeps and is never repeated unseen, except after a 401 that a new token cures.
+//! Its failure is sorted by remedy ([`Error`]), and pacing is left to the caller.
+
+mod account;
+mod client;
+mod credential;
+mod diagnosis;
+mod limiter;
+mod message;
+mod network;
+mod pool;
+mod runners;
+mod transport;
+
+pub use client::Client;
+pub use credential::{BadCredential, Credential};
+pub use message::{Reply, Request};
+pub use network::Network;
+pub use pool::Clients;
+pub use runners::Registration;
+
+pub type Error = startline_model::Setback;
+
+fn needs_operator(reason: startline_model::Reason, message: impl AsRef<str>) -> Error {
+    startline_model::Problem::new(reason, message).into()
+}

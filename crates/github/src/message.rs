@@ -1,0 +1,111 @@
+//! One REST call and its reply.
+
+use http::{HeaderMap, Method, header};
+use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use startline_model::text::printable;
+
+use crate::Error;
+
+/// Less than this is the `Date` header's rounding and the reply's time on the way.
+const NOTABLE_DRIFT: SignedDuration = SignedDuration::from_secs(10);
+
+/// A call to a path under the API's URL. There is no way to name another host.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub(crate) method: Method,
+    pub(crate) path: String,
+    pub(crate) body: Option<Value>,
+    pub(crate) etag: Option<String>,
+}
+
+impl Request {
+    /// `path` starts with a slash and may have a query.
+    pub fn get(path: impl Into<String>) -> Self {
+        Self { method: Method::GET, path: path.into(), body: None, etag: None }
+    }
+
+    pub fn post(path: impl Into<String>, body: Value) -> Self {
+        Self { method: Method::POST, body: Some(body), ..Self::get(path) }
+    }
+
+    pub fn delete(path: impl Into<String>) -> Self {
+        Self { method: Method::DELETE, ..Self::get(path) }
+    }
+
+    /// Asks for a 304, which is free, if nothing has changed.
+    pub fn if_none_match(self, etag: Option<&str>) -> Self {
+        Self { etag: etag.map(Into::into), ..self }
+    }
+
+    /// The path without its query.
+    pub fn route(&self) -> &str {
+        self.path.split('?').next().unwrap_or_default()
+    }
+}
+
+/// Has no `Debug`, since a body may hold a token or a JIT config.
+pub struct Reply {
+    pub status: u16,
+    pub(crate) route: String,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: String,
+    pub(crate) received: Timestamp,
+}
+
+impl Reply {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        // Not serde's own message, which may quote the body.
+        serde_json::from_str(&self.body).map_err(|_| {
+            Error::Retry(format!(
+                "the reply to {} is not GitHub's JSON: check the API URL and any proxy",
+                self.route
+            ))
+        })
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    pub fn etag(&self) -> Option<&str> {
+        self.header(header::ETAG.as_str())
+    }
+
+    /// The path of the next page. Only the link's query is used: its host could be any.
+    pub fn next_page(&self) -> Option<String> {
+        let links =
+            self.headers.get_all(header::LINK).into_iter().filter_map(|value| value.to_str().ok());
+        let mut links =
+            links.flat_map(|links| links.split('<')).filter_map(|link| link.split_once('>'));
+        let (url, _) = links.find(|(_, parameters)| parameters.contains("rel=\"next\""))?;
+        Some(format!("{}?{}", self.route, url.split_once('?')?.1))
+    }
+
+    /// The status and GitHub's own words, such as `404 Not Found`.
+    pub fn summary(&self) -> String {
+        let body: Value = self.json().unwrap_or_default();
+        let message = printable(body["message"].as_str().unwrap_or_default(), 300);
+        format!("{} {message}", self.status).trim_end().into()
+    }
+
+    /// For a status that the caller has no better words for.
+    pub fn unexpected(&self) -> Error {
+        Error::Retry(format!("GitHub answered {} for {}", self.summary(), self.route))
+    }
+
+    /// How far GitHub's clock is ahead of ours.
+    pub(crate) fn drift(&self) -> SignedDuration {
+        let date =
+            self.header("date").and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+        date.map(|date| date.duration_since(self.received))
+            .filter(|drift| drift.abs() > NOTABLE_DRIFT)
+            .unwrap_or_default()
+    }
+
+    /// One of GitHub's times, by our clock.
+    pub(crate) fn our_time(&self, theirs: Timestamp) -> Timestamp {
+        theirs.checked_sub(self.drift()).unwrap_or(theirs)
+    }
+}

@@ -1,0 +1,89 @@
+//! One exchange with GitHub, within a deadline.
+
+use std::{error::Error as StdError, iter::successors, time::Duration};
+
+use http::{HeaderValue, header};
+use jiff::Timestamp;
+use octocrab::Octocrab;
+use secrecy::{ExposeSecret, SecretString};
+use startline_model::{Reason, text::printable};
+use url::Url;
+
+use crate::{Error, Network, Reply, Request, needs_operator};
+
+/// GitHub gives up on a request after 10 seconds.
+const DEADLINE: Duration = Duration::from_secs(15);
+const USER_AGENT: &str = concat!("startline/", env!("CARGO_PKG_VERSION"));
+
+/// octocrab's own App support is not used: it takes no client id, and hides the headers of the token call.
+pub(crate) struct Transport {
+    octocrab: Octocrab,
+    /// With no trailing slash.
+    pub api: String,
+}
+
+impl Transport {
+    pub fn new(api: &Url, network: &Network) -> Result<Self, Error> {
+        let http = network.http_client(api)?;
+        let api = api.as_str().trim_end_matches('/').to_owned();
+        let octocrab =
+            Octocrab::builder().base_uri(&api).and_then(|builder| builder.build_with_reqwest(http));
+        let octocrab = octocrab.map_err(|_| {
+            needs_operator(Reason::InvalidSpec, format!("{api} is no URL of an API"))
+        })?;
+        Ok(Self { octocrab, api })
+    }
+
+    pub async fn send(&self, request: &Request, bearer: &SecretString) -> Result<Reply, Error> {
+        match tokio::time::timeout(DEADLINE, self.exchange(request, bearer)).await {
+            Ok(reply) => reply.map_err(|error| self.unreachable(&cause(&*error))),
+            Err(_) => Err(self.unreachable(&format!("no reply within {} s", DEADLINE.as_secs()))),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        request: &Request,
+        bearer: &SecretString,
+    ) -> Result<Reply, Box<dyn StdError + Send + Sync>> {
+        let mut authorization =
+            HeaderValue::try_from(format!("Bearer {}", bearer.expose_secret()))?;
+        authorization.set_sensitive(true);
+        let mut builder = http::Request::builder()
+            .method(&request.method)
+            .uri(format!("{}/{}", self.api, request.path.trim_start_matches('/')))
+            .header(header::AUTHORIZATION, authorization)
+            .header(header::ACCEPT, "application/vnd.github+json")
+            .header(header::USER_AGENT, USER_AGENT)
+            .header("x-github-api-version", "2022-11-28");
+        if let Some(etag) = &request.etag {
+            builder = builder.header(header::IF_NONE_MATCH, etag);
+        }
+        let response = self
+            .octocrab
+            .execute(self.octocrab.build_request(builder, request.body.as_ref())?)
+            .await?;
+        let (status, headers, received) =
+            (response.status().as_u16(), response.headers().clone(), Timestamp::now());
+        let body = self.octocrab.body_to_string(response).await?;
+        Ok(Reply { status, route: request.route().into(), headers, body, received })
+    }
+
+    fn unreachable(&self, cause: &str) -> Error {
+        let api = &self.api;
+        if cause.contains("invalid peer certificate") {
+            let fix = "name its CA in githubServerTLS (for the sweeper: github_ca_cert)";
+            return needs_operator(
+                Reason::CertificateInvalid,
+                format!("the certificate of {api} is not trusted ({cause}): {fix}"),
+            );
+        }
+        Error::Retry(format!("cannot reach {api}: {cause}"))
+    }
+}
+
+/// The innermost error: those around it add only noise and backtraces.
+pub(crate) fn cause(error: &(dyn StdError + 'static)) -> String {
+    let innermost = successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    printable(&innermost.to_string(), 200)
+}
