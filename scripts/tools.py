@@ -99,7 +99,11 @@ def unpack_emulator(prefix: Path) -> None:
 def mirror_providers(prefix: Path) -> None:
     """Writes the file for TF_CLI_CONFIG_FILE, so that `init` uses the pinned providers."""
     plugins = prefix / "plugins"
-    (plugins / "registry.opentofu.org").symlink_to("registry.terraform.io")
+    # Hard links, since neither program follows a symbolic link in a mirror.
+    mirror = plugins / "registry.terraform.io"
+    github = mirror / "hashicorp/github"
+    shutil.copytree(github, mirror / "integrations/github", copy_function=os.link)
+    shutil.copytree(mirror, plugins / "registry.opentofu.org", copy_function=os.link)
     (prefix / "terraformrc").write_text(
         f'provider_installation {{\n  filesystem_mirror {{\n    path = "{plugins}"\n  }}\n}}\n'
     )

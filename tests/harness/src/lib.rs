@@ -1,0 +1,54 @@
+//! What Startline's tests stand on: a real control plane on loopback, the chart installed by
+//! Helm, and the product's own binaries running under the chart's Roles.
+//!
+//! ```no_run
+//! # use startline_harness::{Cluster, Install, Process, binary, command, eventually};
+//! # async fn example() {
+//! let install = Install::new(&Cluster::shared().await).await;
+//! let mut webhook = command(binary("startline-webhook"));
+//! webhook.env("KUBECONFIG", install.cluster.kubeconfig(&install.cluster.function_token()));
+//! let address = Process::spawn("webhook", webhook).listening().await;
+//! eventually("a target", async || install.list("scaletargets").await.len() == 1).await;
+//! # }
+//! ```
+//!
+//! A [`World`] adds the agent, a simulated [`Node`] and GitHub's double, for whole scenarios.
+//!
+//! Everything here panics on failure, with the cause, as an assertion does.
+
+mod agent;
+mod audit;
+mod cluster;
+mod control_plane;
+mod emulator;
+mod function_url;
+mod install;
+mod json;
+mod link;
+mod loopback;
+mod namespace;
+mod node;
+mod paths;
+mod pki;
+mod process;
+mod reaper;
+mod wait;
+mod world;
+
+pub use agent::Agent;
+pub use audit::Call;
+pub use cluster::Cluster;
+pub use emulator::Emulator;
+pub use function_url::FunctionUrl;
+pub use install::Install;
+pub use json::merged;
+pub use link::{Link, Verdict};
+pub use loopback::{http_client, reserve_port};
+pub use namespace::Namespace;
+pub use node::{Conduct, Entry, Happening, Journal, Node};
+pub use paths::{binary, github_samples, repository, tool};
+pub use pki::Pki;
+pub use process::{Output, Process, command, run};
+pub use reaper::{scratch_dir, scratch_file};
+pub use wait::{Outcome, PATIENCE, eventually, throughout, within};
+pub use world::{Setup, WEBHOOK_SECRET, Webhook, World, is_busy, name_of, scale_set};

@@ -1,0 +1,70 @@
+//! What the node has seen. It follows a watch, so it misses nothing that polling would.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+use super::status::runner_has_ended;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Happening {
+    Created,
+    /// The runner's container started.
+    Started,
+    /// The runner's container ended with this code.
+    Exited(i32),
+    /// The pod's deletion cut this job short. Accidents that a test causes are not counted.
+    KilledJob(u64),
+    Removed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub at: Timestamp,
+    pub pod: String,
+    pub what: Happening,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Journal {
+    pub entries: Vec<Entry>,
+    /// The most pods that were live at once: neither ended nor being deleted.
+    pub peak: usize,
+    /// By UID: whether the pod is live.
+    present: HashMap<String, bool>,
+}
+
+impl Journal {
+    /// The name of every pod that was ever created, in order.
+    pub fn created(&self) -> Vec<String> {
+        let created = self.entries.iter().filter(|entry| entry.what == Happening::Created);
+        created.map(|entry| entry.pod.clone()).collect()
+    }
+
+    pub fn has(&self, pod: &str, what: Happening) -> bool {
+        self.entries.iter().any(|entry| entry.pod == pod && entry.what == what)
+    }
+
+    pub fn killed_jobs(&self) -> Vec<&Entry> {
+        self.entries.iter().filter(|entry| matches!(entry.what, Happening::KilledJob(_))).collect()
+    }
+
+    pub(super) fn note(&mut self, pod: &Pod, what: Happening) {
+        self.entries.push(Entry { at: Timestamp::now(), pod: pod.name_any(), what });
+    }
+
+    pub(super) fn saw(&mut self, pod: &Pod) {
+        let live = pod.metadata.deletion_timestamp.is_none() && !runner_has_ended(pod);
+        if self.present.insert(pod.uid().unwrap_or_default(), live).is_none() {
+            self.note(pod, Happening::Created);
+        }
+        self.peak = self.peak.max(self.present.values().filter(|live| **live).count());
+    }
+
+    pub(super) fn removed(&mut self, pod: &Pod) {
+        self.present.remove(&pod.uid().unwrap_or_default());
+        self.note(pod, Happening::Removed);
+    }
+}

@@ -1,0 +1,62 @@
+//! What must hold whatever the scenario. Every [`World`] checks it as it ends.
+
+use super::WEBHOOK_SECRET;
+use crate::World;
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return self.describe();
+        }
+        self.no_job_was_killed();
+        self.no_config_was_used_twice();
+        self.the_roles_were_enough();
+        self.logs_hold_no_panic_and_no_secret();
+    }
+}
+
+impl World {
+    fn no_job_was_killed(&self) {
+        let journal = self.node.journal();
+        assert!(journal.killed_jobs().is_empty(), "jobs were killed: {:?}", journal.killed_jobs());
+    }
+
+    fn no_config_was_used_twice(&self) {
+        for runner in self.github.runners().into_iter().chain(self.github.removed_runners()) {
+            assert!(runner.connections <= 1, "the config of {} was used again", runner.name);
+        }
+    }
+
+    fn the_roles_were_enough(&self) {
+        let mut calls = self.install.audit();
+        if self.runners.name != self.install.name {
+            calls.extend(self.runners.audit());
+        }
+        calls.retain(|call| call.denied);
+        assert!(calls.is_empty(), "the chart's Roles do not allow {:?}", calls[0]);
+    }
+
+    fn logs_hold_no_panic_and_no_secret(&self) {
+        let mut logs: Vec<_> = self.agents.lock().iter().map(|agent| agent.log()).collect();
+        logs.push(self.webhook.process().log());
+        for line in logs.iter().flat_map(|log| log.lines()) {
+            for unwanted in
+                ["panicked at", &self.token, WEBHOOK_SECRET, "PRIVATE KEY-----\\nMI", "ghs_"]
+            {
+                assert!(!line.contains(unwanted), "a log has {unwanted:?}: {line}");
+            }
+        }
+    }
+
+    /// What the processes' logs do not tell about a failure.
+    fn describe(&self) {
+        eprintln!("---- the node's last entries in {} ----", self.runners.name);
+        for entry in self.node.journal().entries.iter().rev().take(25).rev() {
+            eprintln!("{:.3} {} {:?}", entry.at, entry.pod, entry.what);
+        }
+        eprintln!("---- the last calls to GitHub ----");
+        for call in self.github.calls().iter().rev().take(15).rev() {
+            eprintln!("{:.3} {} {} {}", call.at, call.status, call.method, call.path);
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Other tests trust the harness to cause real faults and to notice real harm. These check that.
+
+mod cluster;
+mod node;
