@@ -1,0 +1,85 @@
+//! Finding an EKS cluster and proving to it who we are.
+
+mod token;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::*;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio::time::timeout;
+
+use crate::aws::{CALL_DEADLINE, describe};
+use crate::{Aws, Cached, Fault, Moment};
+
+/// EKS publishes a new CA long before it uses it, so an hourly look rarely misses one.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
+/// Bounds the calls that an outage costs: DescribeCluster's quota is the whole account's.
+const LOOK_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Eks {
+    aws: Aws,
+    name: String,
+    address: Cached<Address>,
+}
+
+struct Address {
+    endpoint: http::Uri,
+    authorities: Vec<Vec<u8>>,
+}
+
+impl Eks {
+    /// `cluster` is the cluster's name or, as kubeconfig files spell it, its ARN.
+    pub fn new(aws: Aws, cluster: &str) -> Self {
+        let name = cluster.rsplit_once(":cluster/").map_or(cluster, |(_, name)| name).to_owned();
+        Self { aws, name, address: Cached::new(LOOK_AGAIN_AFTER_FAILURE) }
+    }
+
+    /// Client settings with a new token. A failure casts doubt on the endpoint and CA as well.
+    pub async fn config(&self, now: Moment, after_failure: bool) -> Result<kube::Config, Fault> {
+        let max_age = if after_failure { LOOK_AGAIN_AFTER_FAILURE } else { LOOK_AGAIN_AFTER };
+        let address = self.address.get_or_last(now, max_age, self.describe());
+        let (address, token) = tokio::try_join!(address, self.token(now))?;
+        let mut config = kube::Config::new(address.endpoint.clone());
+        config.root_cert = Some(address.authorities.clone());
+        config.auth_info.token = Some(token);
+        Ok(config)
+    }
+
+    async fn token(&self, now: Moment) -> Result<secrecy::SecretString, Fault> {
+        let minting = token::mint(self.aws.config().await, &self.name, now.wall());
+        let token = timeout(CALL_DEADLINE, minting).await.context("AWS credentials came too late");
+        token.flatten().map_err(|error| {
+            Fault::new(format!("cannot sign in to the EKS cluster {}: {error:#}", self.name))
+        })
+    }
+
+    async fn describe(&self) -> Result<Address, Fault> {
+        let client = aws_sdk_eks::Client::new(self.aws.config().await);
+        let reply = Box::pin(client.describe_cluster().name(&self.name).send()).await;
+        let reply = reply.map_err(|error| {
+            Fault::new(format!(
+                "cannot describe the EKS cluster {}: {}. Check STARTLINE_EKS_CLUSTER, and that \
+                 the function's role has eks:DescribeCluster on it",
+                self.name,
+                describe(&error)
+            ))
+        })?;
+        address_of(reply.cluster()).map_err(|error| {
+            Fault::new(format!("the EKS cluster {} cannot be used: {error:#}", self.name))
+        })
+    }
+}
+
+fn address_of(cluster: Option<&aws_sdk_eks::types::Cluster>) -> Result<Address> {
+    let (endpoint, bundle) = cluster
+        .and_then(|it| it.endpoint().zip(it.certificate_authority()?.data()))
+        .context("it has no endpoint yet; wait until it is ACTIVE")?;
+    // While the CA rotates, the bundle holds both the old one and the new.
+    let bundle = BASE64_STANDARD.decode(bundle).context("its CA bundle is not base64")?;
+    let authorities = CertificateDer::pem_slice_iter(&bundle).map(|it| it.map(|der| der.to_vec()));
+    let authorities: Vec<_> = authorities.collect::<Result<_, _>>()?;
+    ensure!(!authorities.is_empty(), "its CA bundle holds no certificate");
+    Ok(Address { endpoint: endpoint.parse().context("its endpoint is not a URL")?, authorities })
+}

@@ -1,0 +1,24 @@
+//! What the webhook, redrive and sweeper functions share.
+//!
+//! A function may be frozen for hours between two invocations, so nothing here relies on a timer
+//! or a background task: whatever is kept is checked for its age when it is used.
+
+mod aws;
+mod cached;
+mod cluster;
+mod eks;
+mod fault;
+pub mod logging;
+pub mod metrics;
+mod moment;
+mod sets;
+pub mod settings;
+pub mod spool;
+mod store;
+
+pub use aws::Aws;
+pub use cached::Cached;
+pub use cluster::Cluster;
+pub use fault::Fault;
+pub use moment::Moment;
+pub use store::{Placement, Store};

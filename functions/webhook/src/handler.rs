@@ -1,0 +1,186 @@
+//! One request, from its signature to its reply.
+
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use startline_function::metrics::{self, Metric};
+use startline_function::spool::{Message, Spool};
+use startline_function::{Aws, Fault, Placement, Store};
+use startline_model::Fact;
+use startline_model::text::printable;
+use tokio::time::{Instant, timeout_at};
+
+use crate::event::Event;
+use crate::reply::{Outcome, Reply};
+use crate::secrets::Secrets;
+use crate::signature::Signature;
+
+pub const MAX_BODY_BYTES: usize = 1 << 20;
+/// GitHub waits 10 s, of which the network and a cold start take some.
+pub const REPLY_DEADLINE: Duration = Duration::from_millis(8500);
+
+pub struct Request {
+    pub arrived: Instant,
+    pub method: String,
+    pub path: String,
+    pub headers: HeaderMap,
+    /// The bytes that were sent, or the reply to a body that could not be had.
+    pub body: Result<Bytes, Reply>,
+}
+
+pub struct Handler {
+    secrets: Secrets,
+    store: Arc<Store>,
+    spool: Option<Spool>,
+    warm_up: Once,
+}
+
+impl Handler {
+    pub async fn from_env() -> anyhow::Result<Self> {
+        let aws = Aws::default();
+        Ok(Self {
+            secrets: Secrets::from_env(&aws).await?,
+            store: Store::from_env(&aws).await?.into(),
+            spool: Spool::from_env(&aws)?,
+            warm_up: Once::new(),
+        })
+    }
+
+    pub async fn answer(&self, request: Request) -> Reply {
+        if request.is_health_check() {
+            // Healthy even with the cluster away: that is when the spool is needed.
+            return Reply::pong("the webhook is up");
+        }
+        let (reply, job) = match self.authenticate(&request).await {
+            Ok(Event::Job(fact)) => (self.keep(&fact, &request).await, Some(fact.job.id)),
+            Ok(Event::Probe) => (self.probe(&request).await, None),
+            Ok(Event::Ping { sends_jobs }) => (Reply::to_ping(sends_jobs), None),
+            Ok(Event::UnknownAction) => (Reply::ignored("this action starts or ends no job"), None),
+            Ok(Event::Other(name)) => {
+                (Reply::ignored(format!("only workflow_job events matter, not {name}")), None)
+            }
+            Err(reply) => (reply, None),
+        };
+        record(&request, job, &reply);
+        reply
+    }
+
+    async fn authenticate(&self, request: &Request) -> Result<Event, Reply> {
+        if request.method != "POST" {
+            let message = "this is a GitHub webhook: POST a delivery, or GET /healthz";
+            return Err(Reply::refused(StatusCode::METHOD_NOT_ALLOWED, message));
+        }
+        let body = request.body.as_ref().map_err(Reply::clone)?;
+        if body.len() > MAX_BODY_BYTES {
+            return Err(too_large());
+        }
+        let unauthorized = |message| Reply::refused(StatusCode::UNAUTHORIZED, message);
+        let signature =
+            Signature::parse(request.header("x-hub-signature-256")).ok_or_else(|| {
+                unauthorized(
+                    "there is no valid X-Hub-Signature-256 header: give the webhook a secret",
+                )
+            })?;
+        let name = request.header("x-github-event");
+        if name == "workflow_job" {
+            self.start_warming_up();
+        }
+        let verified = timeout_at(request.deadline(), self.secrets.verify(&signature, body)).await;
+        let verified = verified
+            .unwrap_or_else(|_| Err(Fault::new("the webhook's secret could not be read in time")))
+            .map_err(|fault| Reply::failed(fault.to_string()))?
+            .ok_or_else(|| {
+                unauthorized("the signature is wrong: give GitHub and the function the same secret")
+            })?;
+        Event::decode(name, &verified).map_err(|it| Reply::refused(StatusCode::BAD_REQUEST, it))
+    }
+
+    /// A cold function finds the cluster and lists the sets while it still waits for its secret.
+    fn start_warming_up(&self) {
+        self.warm_up.call_once(|| {
+            let store = self.store.clone();
+            tokio::spawn(async move { store.warm_up().await });
+        });
+    }
+
+    async fn keep(&self, fact: &Fact, request: &Request) -> Reply {
+        let reserved = if self.spool.is_some() { Spool::DEADLINE } else { Duration::ZERO };
+        match self.store.put_within(request.time_left().saturating_sub(reserved), fact).await {
+            Ok(Placement::Stored(namespaces)) => {
+                let (job, stage) = (&fact.job, fact.stage.as_str());
+                Reply::stored(format!("{job} is {stage} in {}", namespaces.join(", ")))
+            }
+            Ok(Placement::NotOurs(why)) => Reply::ignored(why),
+            Err(fault) => self.spool(fact, request, &fault).await,
+        }
+    }
+
+    async fn spool(&self, fact: &Fact, request: &Request, cause: &Fault) -> Reply {
+        let Some(spool) = &self.spool else { return Reply::failed(cause.to_string()) };
+        let message = Message::new(&request.delivery(), fact);
+        match timeout_at(request.deadline(), spool.send(&message)).await {
+            Ok(Ok(())) => Reply::spooled(format!("{} will be stored later: {cause}", fact.job)),
+            Ok(Err(fault)) => Reply::failed(format!("{cause}; {fault}")),
+            Err(_) => Reply::failed(format!("{cause}; the spool did not answer in time either")),
+        }
+    }
+
+    async fn probe(&self, request: &Request) -> Reply {
+        match self.store.probe(request.time_left()).await {
+            Ok(()) => {
+                Reply::pong(format!("jobs can be stored in {}", self.store.namespaces().join(", ")))
+            }
+            Err(fault) => Reply::failed(fault.to_string()),
+        }
+    }
+}
+
+impl Request {
+    fn header(&self, name: &str) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+    }
+
+    /// GitHub's id for the delivery. No signature covers it, so it is cut to size.
+    fn delivery(&self) -> String {
+        printable(self.header("x-github-delivery"), 64)
+    }
+
+    /// An API Gateway stage or an Ingress may put a prefix before the path.
+    fn is_health_check(&self) -> bool {
+        matches!(self.method.as_str(), "GET" | "HEAD")
+            && self.path.trim_end_matches('/').ends_with("/healthz")
+    }
+
+    fn deadline(&self) -> Instant {
+        self.arrived + REPLY_DEADLINE
+    }
+
+    fn time_left(&self) -> Duration {
+        self.deadline() - Instant::now()
+    }
+}
+
+pub fn too_large() -> Reply {
+    let message = "the body is over 1 MiB: let the webhook send only workflow_job events";
+    Reply::refused(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+/// One log line and one set of metrics for each request.
+fn record(request: &Request, job: Option<u64>, reply: &Reply) {
+    let (took, delivery) = (request.arrived.elapsed(), request.delivery());
+    let (outcome, status, ms) =
+        (reply.outcome.name(), reply.status.as_u16(), took.as_millis() as u64);
+    macro_rules! log {
+        ($level:ident) => {
+            tracing::$level!(delivery, job, outcome, status, ms, "{}", reply.message)
+        };
+    }
+    match reply.outcome {
+        Outcome::Stored | Outcome::Ignored | Outcome::Pong => log!(info),
+        Outcome::Spooled | Outcome::Refused => log!(warn),
+        Outcome::Failed => log!(error),
+    }
+    metrics::emit(&[Metric::count(reply.outcome.metric(), 1), Metric::millis("Latency", took)]);
+}

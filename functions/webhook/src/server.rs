@@ -1,0 +1,131 @@
+//! The plain HTTP server, for everywhere but Lambda.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http::{Response, StatusCode, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use startline_process::{settings, stop_signal};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::handler::{Handler, MAX_BODY_BYTES, REPLY_DEADLINE, Request, too_large};
+use crate::reply::{CONTENT_TYPE, Reply};
+
+const BODY_DEADLINE: Duration = Duration::from_secs(4);
+/// Longer than the usual 60 s of a load balancer, which should be the one to hang up.
+const IDLE_DEADLINE: Duration = Duration::from_secs(75);
+const MAX_HEAD_BYTES: usize = 32 * 1024;
+
+/// A body must be held whole before its signature can be checked, so all bodies share a budget.
+static BODY_BYTES: Semaphore = Semaphore::const_new(32 * MAX_BODY_BYTES);
+
+/// Serves until SIGTERM or SIGINT, then answers the requests that it has begun.
+pub async fn run(handler: Arc<Handler>) -> Result<()> {
+    let mut stop = pin!(stop_signal()?);
+    let listener = listen().await?;
+    let (connections, stopping) = (TaskTracker::new(), CancellationToken::new());
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut stop => break,
+        };
+        match accepted {
+            Ok((stream, _)) => {
+                connections.spawn(serve(stream, handler.clone(), stopping.clone()));
+            }
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    tracing::info!("stopping");
+    stopping.cancel();
+    connections.close();
+    // Whoever is still connected after this is not waiting for a reply.
+    let _ = timeout(REPLY_DEADLINE + Duration::from_secs(1), connections.wait()).await;
+    Ok(())
+}
+
+async fn listen() -> Result<TcpListener> {
+    let address = settings::listen_address()?;
+    let listener = TcpListener::bind(address).await;
+    let listener = listener
+        .with_context(|| format!("cannot listen on {address}: choose another STARTLINE_LISTEN"))?;
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    Ok(listener)
+}
+
+async fn serve(stream: TcpStream, handler: Arc<Handler>, stopping: CancellationToken) {
+    let _ = stream.set_nodelay(true);
+    let service = service_fn(|request| respond(handler.clone(), request));
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_DEADLINE)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(stream), service);
+    let mut connection = pin!(connection);
+    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+async fn respond(
+    handler: Arc<Handler>,
+    request: http::Request<Incoming>,
+) -> Result<Response<Full<Bytes>>, Infallible> {
+    let arrived = Instant::now();
+    let (head, mut incoming) = request.into_parts();
+    let mut held = Vec::new();
+    let body = timeout(BODY_DEADLINE, read(&mut incoming, &mut held)).await.unwrap_or_else(|_| {
+        let message = format!("the body did not arrive within {BODY_DEADLINE:?}");
+        Err(Reply::refused(StatusCode::REQUEST_TIMEOUT, message))
+    });
+    if body.is_err() {
+        // Hanging up on a client that is still sending would lose it our reply.
+        let discard = async move { while let Some(Ok(_)) = incoming.frame().await {} };
+        tokio::spawn(timeout(BODY_DEADLINE, discard));
+    }
+    let (method, path) = (head.method.to_string(), head.uri.path().to_owned());
+    let reply =
+        handler.answer(Request { arrived, method, path, headers: head.headers, body }).await;
+
+    let mut response = Response::new(Full::from(reply.body()));
+    *response.status_mut() = reply.status;
+    let content_type = header::HeaderValue::from_static(CONTENT_TYPE);
+    response.headers_mut().insert(header::CONTENT_TYPE, content_type);
+    Ok(response)
+}
+
+/// Reads a body, and leaves in `held` the part of the budget that it takes up.
+async fn read(
+    incoming: &mut Incoming,
+    held: &mut Vec<SemaphorePermit<'_>>,
+) -> Result<Bytes, Reply> {
+    let mut body = Vec::new();
+    while incoming.size_hint().lower().saturating_add(body.len() as u64) <= MAX_BODY_BYTES as u64 {
+        let Some(frame) = incoming.frame().await else { return Ok(body.into()) };
+        let frame = frame.map_err(|error| {
+            Reply::refused(StatusCode::BAD_REQUEST, format!("the body is incomplete: {error}"))
+        })?;
+        let Some(data) = frame.data_ref() else { continue };
+        let share = BODY_BYTES.try_acquire_many(data.len() as u32);
+        held.push(share.map_err(|_| Reply::failed("too many large requests at once"))?);
+        body.extend_from_slice(data);
+    }
+    Err(too_large())
+}
