@@ -1,0 +1,61 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  package:
+    strategy:
+      matrix:
+        include:
+          - {architecture: x86_64, runner: ubuntu-24.04, target: package}
+          - {architecture: arm64, runner: ubuntu-24.04-arm, target: package-programs}
+    runs-on: ${{ matrix.runner }}
+    # Programs built on Debian 12 need no newer glibc than Lambda has.
+    container: rust:1.95-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      # The image takes its C library and root certificates from this system.
+      - name: Update the system
+        run: apt-get update && apt-get install --yes python3-venv libc6 libgcc-s1 ca-certificates
+      - name: Check that the tag names this version
+        if: github.ref_type == 'tag'
+        run: |
+          version=$(cargo pkgid --package startline-agent | sed 's/.*@//')
+          if [ "$GITHUB_REF_NAME" != "v$version" ]; then
+            echo "::error::Cargo.toml says $version, so the tag must be v$version"
+            exit 1
+          fi
+      - run: make ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: ${{ matrix.architecture }}
+          path: dist/
+          if-no-files-found: error
+
+  draft:
+    if: github.ref_type == 'tag'
+    needs: package
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          merge-multiple: true
+      - name: Draft the release
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          sha256sum startline-* > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes startline-* SHA256SUMS

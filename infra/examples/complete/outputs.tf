@@ -1,0 +1,14 @@
+output "runs_on" {
+  description = "What workflows put in `runs-on`."
+  value       = var.runner_label
+}
+
+output "webhook_url" {
+  description = "Where GitHub sends `workflow_job` events."
+  value       = module.startline.webhook_url
+}
+
+output "webhook_secret_arn" {
+  description = "The secret with which GitHub signs them."
+  value       = aws_secretsmanager_secret.webhook.arn
+}

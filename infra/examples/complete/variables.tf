@@ -1,0 +1,72 @@
+variable "cluster_name" {
+  description = "Name of the EKS cluster."
+  type        = string
+}
+
+variable "github_organization" {
+  description = "The organization's name, as in github.com/NAME."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[0-9A-Za-z][0-9A-Za-z_-]*$", var.github_organization))
+    error_message = "github_organization must be the name alone, such as acme, not a URL."
+  }
+}
+
+variable "github_secret_arn" {
+  description = "Secrets Manager secret with the GitHub credential, as a JSON object."
+  type        = string
+}
+
+variable "image_repository" {
+  description = "Where you pushed the Startline image, without its tag."
+  type        = string
+}
+
+variable "name" {
+  description = "Prefix of the AWS resources, and the namespace. Runners run in NAME-runners."
+  type        = string
+  default     = "startline"
+}
+
+variable "runner_label" {
+  description = "What workflows put in `runs-on`."
+  type        = string
+  default     = "startline"
+}
+
+variable "max_runners" {
+  description = "The most runner pods at a time."
+  type        = number
+  default     = 20
+}
+
+variable "package_dir" {
+  description = "Folder with the Lambda zips."
+  type        = string
+  default     = "../../../dist"
+}
+
+variable "vpc" {
+  description = "Subnets and security groups for the functions, if the cluster's endpoint is not open to all."
+  type        = object({ subnet_ids = list(string), security_group_ids = list(string) })
+  default     = null
+}
+
+variable "alarm_actions" {
+  description = "What alarms notify, such as SNS topics."
+  type        = list(string)
+  default     = []
+}
+
+variable "github_secret_revision" {
+  description = "Raise it to copy a rotated GitHub credential into the cluster."
+  type        = number
+  default     = 1
+}
+
+variable "webhook_secret_revision" {
+  description = "Raise it to make a new webhook secret and give it to GitHub."
+  type        = number
+  default     = 1
+}

@@ -1,0 +1,47 @@
+# Release files, and the tests of what is deployed. The root Makefile includes this.
+
+# PROFILE=dev is quicker to build. Its files are large, and go to target/dist/dev.
+PROFILE ?= release
+DIST = $(if $(filter dev,$(PROFILE)),target/dist/dev,dist)
+PACKAGE = python3 packaging/package.py --out $(DIST)
+PROGRAMS = $(addprefix --bin startline-,agent webhook redrive sweeper)
+PROGRAM_OPTIONS = --programs $(if $(filter dev,$(PROFILE)),target/debug --any-glibc,target/release)
+TERRAFORM_ENV = CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE=.tools/infra/terraformrc
+
+.PHONY: package package-programs package-charts test-infra lint-infra infra-docs e2e
+
+package: package-programs package-charts ## Build the Lambda zips, the image and the charts into dist/
+
+package-programs:
+	cargo build --locked --workspace --profile $(PROFILE) $(PROGRAMS)
+	$(PACKAGE) $(PROGRAM_OPTIONS) zips image
+
+package-charts:
+	@$(TOOLS) cluster
+	$(PACKAGE) charts
+
+lint-infra:
+	@$(TOOLS) infra lint
+	$(TERRAFORM_ENV) terraform fmt -check -diff -recursive infra
+	tflint --chdir infra --recursive --config "$(CURDIR)/infra/.tflint.hcl"
+	python3 tests/infra/tables.py
+
+infra-docs: ## Write the input and output tables of infra/README.md
+	python3 tests/infra/tables.py --write
+
+test-infra: override PROFILE = dev
+test-infra: lint-infra build ## Test the packaging, and apply the Terraform module against moto
+	@$(TOOLS) cluster lambda
+	python3 -m unittest discover --start-directory packaging
+	tests/infra/validate.sh terraform
+	tests/infra/validate.sh tofu
+	$(PACKAGE) $(PROGRAM_OPTIONS) zips
+	cargo test --locked --workspace --test infra -- --ignored
+
+e2e: ## Run jobs in real pods on a real kubelet, from the packaged files (needs root)
+	@tests/e2e/node/prepare.sh
+	@$(TOOLS) cluster lambda node
+	$(MAKE) package
+	python3 packaging/e2e_images.py target/dist/e2e
+	cargo build --locked --workspace --bin startline-e2e
+	tests/e2e/node/isolate.sh target/debug/startline-e2e $(DIST) target/dist/e2e

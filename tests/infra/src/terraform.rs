@@ -1,0 +1,79 @@
+//! Terraform, or OpenTofu with `TERRAFORM=tofu`, in a scratch copy of the complete example.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::Value;
+use startline_harness::{Process, command, repository, run, scratch_dir, tool, within};
+
+/// The provider watches each new or deleted queue for half a minute.
+const LIMIT: Duration = Duration::from_mins(10);
+
+pub struct Terraform {
+    folder: PathBuf,
+    env: Vec<(&'static str, String)>,
+}
+
+impl Terraform {
+    pub async fn init(
+        env: Vec<(&'static str, String)>,
+        variables: &Value,
+        overrides: &Value,
+    ) -> Self {
+        let root = scratch_dir("terraform");
+        let mut copy = command("sh");
+        // Not the developer's own state, variables or providers.
+        let script = "tar -c --exclude='.terraform*' --exclude='*.tfstate*' --exclude='*.tfvars*' \
+            infra charts | tar -x -C \"$0\"";
+        copy.args(["-c", script]).arg(&root);
+        run(copy).await.success();
+
+        let this = Self { folder: root.join("infra/examples/complete"), env };
+        for (name, content) in
+            [("terraform.tfvars.json", variables), ("override.tf.json", overrides)]
+        {
+            fs::write(this.folder.join(name), content.to_string()).expect("a writable copy");
+        }
+        this.run(&["init", "-no-color"]).await;
+        this
+    }
+
+    /// Everything that the command printed. It must succeed.
+    pub async fn run(&self, arguments: &[&str]) -> String {
+        let name = std::env::var("TERRAFORM").unwrap_or_else(|_| "terraform".into());
+        let mut program = command(tool(&name));
+        program.current_dir(&self.folder).args(arguments).envs(self.env.clone());
+        program.env("TF_CLI_CONFIG_FILE", repository().join(".tools/infra/terraformrc"));
+        program.env("CHECKPOINT_DISABLE", "1").env("TF_INPUT", "0");
+        let process = Process::spawn(&name, program);
+        let status = within(LIMIT, &name, async || process.exit_status()).await;
+        assert!(status.success(), "{name} {arguments:?} failed");
+        process.log()
+    }
+
+    /// The addresses that a plan would change. Also returns the whole plan, as JSON.
+    pub async fn plan(&self) -> (Vec<String>, String) {
+        self.run(&["plan", "-no-color", "-out=plan"]).await;
+        let text = self.run(&["show", "-json", "plan"]).await;
+        let plan: Value = serde_json::from_str(&text).expect("a plan");
+        let changes = plan["resource_changes"].as_array().into_iter().flatten();
+        let changes = changes.filter(|it| it["change"]["actions"][0] != "no-op");
+        (changes.map(|it| it["address"].as_str().expect("an address").into()).collect(), text)
+    }
+
+    pub fn state(&self) -> String {
+        fs::read_to_string(self.folder.join("terraform.tfstate")).expect("a state")
+    }
+
+    /// A resource's attributes in the state. `key` is that of `for_each`.
+    pub fn resource(&self, kind: &str, name: &str, key: Option<&str>) -> Value {
+        let state: Value = serde_json::from_str(&self.state()).expect("a state");
+        let mut resources = state["resources"].as_array().into_iter().flatten();
+        let resource = resources.find(|it| it["type"] == kind && it["name"] == name);
+        let mut instances =
+            resource.and_then(|it| it["instances"].as_array()).into_iter().flatten();
+        let instance = instances.find(|it| it["index_key"].as_str() == key);
+        instance.unwrap_or_else(|| panic!("no {kind}.{name} {key:?}"))["attributes"].clone()
+    }
+}

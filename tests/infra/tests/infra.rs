@@ -1,0 +1,235 @@
+//! One deployment's life, from `terraform apply` to `terraform destroy`.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use reqwest::Method;
+use serde_json::{Value, json};
+use startline_github_double::{Fate, Github, Hook, sign};
+use startline_harness::{Emulator, Namespace, command, eventually, repository, run, scratch_dir};
+use startline_infra_tests::{CLUSTER, Eks, Moto, OrgHook, OrgHooks, REGION, Terraform};
+
+const APPLY: &[&str] = &["apply", "-no-color", "-auto-approve"];
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Terraform, moto and the zips: run `make test-infra`"]
+async fn the_complete_example_deploys_functions_that_work() {
+    let deployment = Deployment::apply().await;
+    deployment.a_second_plan_is_empty_and_nothing_holds_a_secret().await;
+    deployment.github_may_call_the_url().await;
+    deployment.the_agent_has_the_credential().await;
+
+    let webhook = deployment.function("webhook").await;
+    deployment.a_delivery_is_stored(&webhook).await;
+    deployment.a_delivery_waits_in_the_spool_while_the_cluster_is_away(&webhook).await;
+    deployment.the_sweeper_finds_a_lost_job().await;
+    deployment.a_new_secret_reaches_github_and_the_running_function(&webhook).await;
+    deployment.destroy_leaves_nothing().await;
+}
+
+struct Deployment {
+    moto: Moto,
+    eks: Eks,
+    hooks: OrgHooks,
+    github: Github,
+    github_token: String,
+    terraform: Terraform,
+    namespace: Namespace,
+}
+
+impl Deployment {
+    async fn apply() -> Self {
+        let (moto, eks, hooks, github) =
+            tokio::join!(Moto::start(), Eks::start(), OrgHooks::start(), Github::start());
+        // The test carries each event to the function itself.
+        github.set_fate(Fate::Hold);
+        github.add_hook(Hook::new("acme", "http://127.0.0.1:1", "unused").json());
+
+        let github_token = github.admin_token();
+        let credential = json!({"github_token": github_token, "github_api_url": github.api_url()});
+        let secret = json!({"Name": "github", "SecretString": credential.to_string()});
+        let variables = json!({
+            "cluster_name": CLUSTER,
+            "github_organization": "acme",
+            "github_secret_arn": moto.secrets("CreateSecret", secret).await["ARN"],
+            "image_repository": "localhost/startline",
+            "package_dir": repository().join("target/dist/dev"),
+        });
+        let overrides = json!({"resource": {"helm_release": {
+            // This cluster has no node, so no pod gets ready and no hook runs. `make e2e` has one.
+            "startline": {"wait": false, "disable_webhooks": true},
+            "scale_set": {"set": [{"name": "githubApiUrl", "value": github.api_url()}]},
+        }}});
+        let mut env = aws_env(&moto, &eks, Eks::ADMIN_KEY.into());
+        env.push(("GITHUB_BASE_URL", format!("{}/", hooks.url)));
+        env.push(("GITHUB_TOKEN", OrgHooks::TOKEN.into()));
+
+        let terraform = Terraform::init(env, &variables, &overrides).await;
+        let output = terraform.run(APPLY).await;
+        let (cluster, client) = (eks.cluster.clone(), eks.cluster.client().await);
+        let namespace = Namespace { cluster, client, name: "startline".into() };
+        let this = Self { moto, eks, hooks, github, github_token, terraform, namespace };
+        this.assert_no_secret_in("the output", &output);
+        this
+    }
+
+    async fn a_second_plan_is_empty_and_nothing_holds_a_secret(&self) {
+        let (changes, plan) = self.terraform.plan().await;
+        assert_eq!(changes, [""; 0]);
+        self.assert_no_secret_in("the plan", &plan);
+        self.assert_no_secret_in("the state", &self.terraform.state());
+    }
+
+    async fn github_may_call_the_url(&self) {
+        let url = self.terraform.resource("aws_lambda_function_url", "webhook", None);
+        let hook = self.hook();
+        assert_eq!(hook.settings["config"]["url"], url["function_url"]);
+        assert_eq!((&hook.settings["events"], hook.pings), (&json!(["workflow_job"]), 1));
+
+        let path = "functions/startline-webhook/policy";
+        let policy = self.moto.lambda(Method::GET, path, Value::Null).await["Policy"].take();
+        for action in [r#""lambda:InvokeFunctionUrl""#, r#""lambda:InvokeFunction""#] {
+            assert!(text(&policy).contains(action), "{policy} lacks {action}");
+        }
+    }
+
+    async fn the_agent_has_the_credential(&self) {
+        let token = "--output=go-template={{.data.github_token | base64decode}}";
+        let found = self.namespace.kubectl(&["get", "secret", "github", token]).await.success();
+        assert_eq!(found, self.github_token);
+    }
+
+    async fn a_delivery_is_stored(&self, webhook: &Emulator) {
+        let (job, body) = self.queue_job();
+        assert_eq!(deliver(webhook, &body, self.hook().secret()).await, 200);
+        assert!(self.has_target(job).await);
+        assert_eq!(deliver(webhook, &body, "another secret").await, 401);
+    }
+
+    async fn a_delivery_waits_in_the_spool_while_the_cluster_is_away(&self, webhook: &Emulator) {
+        // moto's own mapping needs Docker, so the test plays it.
+        let mapping = self.terraform.resource("aws_lambda_event_source_mapping", "redrive", None);
+        let path = format!("event-source-mappings/{}", text(&mapping["uuid"]));
+        self.moto.lambda(Method::PUT, &path, json!({"Enabled": false})).await;
+        let spool = self.terraform.resource("aws_sqs_queue", "spool", None);
+        assert_eq!(mapping["event_source_arn"], spool["arn"]);
+
+        let (job, body) = self.queue_job();
+        self.eks.cluster.kill_api_server();
+        assert_eq!(deliver(webhook, &body, self.hook().secret()).await, 202);
+        self.eks.cluster.restart_api_server().await;
+        assert!(!self.has_target(job).await);
+
+        let batch = self.moto.sqs_event(&spool["url"]).await;
+        let reply = self.function("redrive").await.invoke(&batch).await;
+        assert_eq!(reply, json!({"batchItemFailures": []}));
+        assert!(self.has_target(job).await);
+    }
+
+    async fn the_sweeper_finds_a_lost_job(&self) {
+        let (job, _never_sent) = self.queue_job();
+        let sweeper = self.function("sweeper").await;
+        eventually("the sweeper to store the job", async || {
+            let report = sweeper.invoke(&json!({"source": "aws.events", "detail": {}})).await;
+            self.has_target(job).await.then_some(()).ok_or(report)
+        })
+        .await;
+    }
+
+    async fn a_new_secret_reaches_github_and_the_running_function(&self, webhook: &Emulator) {
+        let old = self.hook();
+        self.terraform.run(&[APPLY, &["-var=webhook_secret_revision=2"]].concat()).await;
+        let new = self.hook();
+        assert_eq!(new.settings["id"], old.settings["id"]);
+        assert_ne!(new.secret(), old.secret());
+        self.assert_no_secret_in("the state", &self.terraform.state());
+
+        let (_, body) = self.queue_job();
+        let accepted = async || deliver(webhook, &body, new.secret()).await == 200;
+        eventually("the new secret to be accepted", accepted).await;
+        assert_eq!(deliver(webhook, &body, old.secret()).await, 401);
+    }
+
+    async fn destroy_leaves_nothing(&self) {
+        self.terraform.run(&["destroy", "-no-color", "-auto-approve"]).await;
+        let functions = self.moto.lambda(Method::GET, "functions/", Value::Null).await;
+        assert_eq!(functions["Functions"], json!([]));
+        assert_eq!(self.moto.sqs("ListQueues", json!({})).await["QueueUrls"][0], Value::Null);
+        assert_eq!((self.eks.access_entries(), self.hooks.all().len()), (0, 0));
+        let namespaces = self.eks.cluster.kubectl(&["get", "namespaces"]).await.success();
+        assert!(!namespaces.contains("startline"), "{namespaces}");
+    }
+
+    /// A function with the zip, the role and the environment that Terraform gave it.
+    async fn function(&self, key: &str) -> Emulator {
+        let deployed = self.terraform.resource("aws_lambda_function", "this", Some(key));
+        let folder = scratch_dir(key);
+        let mut unzip = command("python3");
+        unzip.args(["-m", "zipfile", "--extract", text(&deployed["filename"])]).arg(&folder);
+        run(unzip).await.success();
+        let bootstrap = folder.join("bootstrap");
+        fs::set_permissions(&bootstrap, fs::Permissions::from_mode(0o755)).expect("a bootstrap");
+
+        let mut function = command(bootstrap);
+        let variables = deployed["environment"][0]["variables"].as_object().expect("variables");
+        function.envs(variables.iter().map(|(name, value)| (name, text(value))));
+        function.envs(aws_env(&self.moto, &self.eks, self.eks.assume(text(&deployed["role"]))));
+        function.env("AWS_LAMBDA_FUNCTION_TIMEOUT", deployed["timeout"].to_string());
+        Emulator::start(text(&deployed["function_name"]), &function).await
+    }
+
+    fn hook(&self) -> OrgHook {
+        let [hook] = self.hooks.all().try_into().expect("one webhook");
+        hook
+    }
+
+    /// The job's id, and the body of its `queued` event.
+    fn queue_job(&self) -> (u64, String) {
+        let job = self.github.queue("acme/api", &["startline"]);
+        let event = self.github.take_held().into_iter().find(|event| event.job == job);
+        (job, event.expect("an event").body.to_string())
+    }
+
+    async fn has_target(&self, job: u64) -> bool {
+        let targets = self.namespace.kubectl(&["get", "scaletargets", "--output=name"]).await;
+        targets.success().contains(&job.to_string())
+    }
+
+    fn assert_no_secret_in(&self, place: &str, content: &str) {
+        for secret in [self.hook().secret(), &self.github_token, OrgHooks::TOKEN, "k8s-aws-v1."] {
+            assert!(!content.contains(secret), "{place} holds {secret}");
+        }
+    }
+}
+
+fn aws_env(moto: &Moto, eks: &Eks, access_key: String) -> Vec<(&'static str, String)> {
+    vec![
+        ("AWS_ENDPOINT_URL", moto.url.clone()),
+        ("AWS_ENDPOINT_URL_EKS", eks.url.clone()),
+        ("AWS_REGION", REGION.into()),
+        ("AWS_ACCESS_KEY_ID", access_key),
+        ("AWS_SECRET_ACCESS_KEY", "unchecked".into()),
+    ]
+}
+
+/// Posts to the Function URL, and returns the status.
+async fn deliver(webhook: &Emulator, body: &str, secret: &str) -> u64 {
+    let event = json!({
+        "version": "2.0",
+        "rawPath": "/",
+        "requestContext": {"http": {"method": "POST"}},
+        "headers": {
+            "content-type": "application/json",
+            "x-github-event": "workflow_job",
+            "x-hub-signature-256": sign(secret, body.as_bytes()),
+        },
+        "body": body,
+    });
+    let reply = webhook.invoke(&event).await;
+    println!("{reply}");
+    reply["statusCode"].as_u64().unwrap_or_else(|| panic!("the function failed: {reply}"))
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
