@@ -1,0 +1,487 @@
+# Generated from crates/cluster by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: scalesets.startline.dev
+spec:
+  group: startline.dev
+  names:
+    categories:
+    - startline
+    kind: ScaleSet
+    plural: scalesets
+    singular: scaleset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.starting
+      name: Starting
+      type: integer
+    - jsonPath: .status.idle
+      name: Idle
+      type: integer
+    - jsonPath: .status.busy
+      name: Busy
+      type: integer
+    - jsonPath: .spec.maxRunners
+      name: Max
+      type: integer
+    - jsonPath: .status.conditions[?(@.status=='False')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.labels
+      name: Labels
+      priority: 1
+      type: string
+    - jsonPath: .spec.githubConfigUrl
+      name: GitHub
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.status=='False')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A kind of GitHub Actions runner, of which every queued job gets a fresh one.
+        properties:
+          spec:
+            description: "A kind of runner: whose jobs it takes, and the pod that each of them gets."
+            properties:
+              additionalGithubConfigSecrets:
+                description: More Secrets of that form. Each credential adds its rate budget to the set's.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              containerMode:
+                description: "How jobs get containers of their own. Default: they cannot."
+                nullable: true
+                properties:
+                  dind:
+                    description: "For `dind`: the Docker daemon's container."
+                    nullable: true
+                    properties:
+                      extraArgs:
+                        description: More flags for dockerd, such as `--mtu=1400`.
+                        items:
+                          type: string
+                        type: array
+                      image:
+                        description: "Default: `docker:dind`."
+                        nullable: true
+                        type: string
+                      registryMirror:
+                        description: A mirror of Docker Hub, such as `https://mirror.internal`.
+                        nullable: true
+                        type: string
+                      resources:
+                        description: Requests and limits, which cover all containers that a job starts.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  kubernetesModeWorkVolumeClaim:
+                    description: |-
+                      For `kubernetes`: the PersistentVolumeClaimSpec of each pod's work folder.
+                      Default: 10Gi of the default storage class.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  type:
+                    default: ""
+                    description: "`dind`, `kubernetes` (or `k8s`) or `kubernetes-novolume`."
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be dind, kubernetes or kubernetes-novolume
+                      rule: >-
+                        self.matches('(?i)^[[:space:]]*(dind|(kubernetes|k8s)(-novolume)?)?[[:space:]]*$')
+                type: object
+              githubApiUrl:
+                description: GitHub's REST API, where it is not at the usual place for that host.
+                maxLength: 512
+                nullable: true
+                type: string
+              githubConfigSecret:
+                description: |-
+                  The Secret in this namespace with `github_token`, or with `github_app_id`,
+                  `github_app_private_key` and optionally `github_app_installation_id`.
+                maxLength: 253
+                minLength: 1
+                type: string
+              githubConfigUrl:
+                description: The repository, organization or enterprise, such as `https://github.com/acme`.
+                maxLength: 512
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    must name an organization, repository or enterprise, like
+                    https://github.com/acme
+                  rule: self.matches('[^/]/+[^/]') && !self.matches('://[^/]*/*$')
+              githubServerTLS:
+                description: A private CA for GitHub's certificate.
+                nullable: true
+                properties:
+                  certificateFrom:
+                    description: Where the CA's PEM is.
+                    properties:
+                      configMapKeyRef:
+                        description: A ConfigMap in this namespace, and the key in it.
+                        properties:
+                          key:
+                            type: string
+                          name:
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - configMapKeyRef
+                    type: object
+                  runnerMountPath:
+                    description: >-
+                      The folder in which runners get the CA too, such as
+                      `/usr/local/share/ca-certificates/`.
+                    nullable: true
+                    type: string
+                required:
+                - certificateFrom
+                type: object
+              labels:
+                description: The runners' labels. A job matches when all of its `runs-on` labels are here.
+                items:
+                  maxLength: 256
+                  minLength: 1
+                  type: string
+                maxItems: 100
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: "a label cannot hold a comma: give each its own list item"
+                  rule: self.all(label, !label.contains(','))
+              maxRunners:
+                description: "The most pods at once; further jobs wait their turn. Default: no cap."
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                nullable: true
+                type: integer
+              minRunners:
+                description: "Idle runners kept ready. Default: 0."
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                nullable: true
+                type: integer
+              overflow:
+                description: >-
+                  Another set that starts runners for the jobs that this one has no room or nodes
+                  for.
+                nullable: true
+                properties:
+                  after:
+                    description: "How long a pod may be unschedulable before its job overflows. Default: `2m`."
+                    nullable: true
+                    type: string
+                  to:
+                    description: The name of a ScaleSet in this namespace. It takes only jobs that it matches.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - to
+                type: object
+              priority:
+                description: |-
+                  Among matching sets the highest gets the job, and it goes first under the install's cap.
+                  Default: 0.
+                format: int32
+                nullable: true
+                type: integer
+              proxy:
+                description: The proxy through which the agent and the runners reach GitHub.
+                nullable: true
+                properties:
+                  http:
+                    description: The proxy for `http://` URLs.
+                    nullable: true
+                    properties:
+                      credentialSecretRef:
+                        description: A Secret in this namespace with `username` and `password`.
+                        nullable: true
+                        type: string
+                      url:
+                        description: Such as `http://proxy.internal:3128`.
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  https:
+                    description: The proxy for `https://` URLs.
+                    nullable: true
+                    properties:
+                      credentialSecretRef:
+                        description: A Secret in this namespace with `username` and `password`.
+                        nullable: true
+                        type: string
+                      url:
+                        description: Such as `http://proxy.internal:3128`.
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  noProxy:
+                    description: Hosts, domains and address ranges that are reached directly.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              repositories:
+                description: |-
+                  Which repositories' jobs start runners. GitHub may still hand an idle runner any job of its
+                  group, so this is no access control.
+                nullable: true
+                properties:
+                  allow:
+                    description: Only these repositories' jobs start runners. Empty allows all.
+                    items:
+                      type: string
+                    type: array
+                  deny:
+                    description: These repositories' jobs start no runners, even if allowed.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              runnerGroup:
+                description: "The runner group, by name. Default: `Default`."
+                maxLength: 256
+                nullable: true
+                type: string
+              scaleDownDelay:
+                description: "How long a surplus runner may stay, such as `5m`. Default: `30s`."
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with a unit, like 30s or 5m
+                  rule: self.matches('^ *(0|[0-9].*[A-Za-z])\\s*$')
+              schedules:
+                description: Times with other bounds. Where they overlap, the first in the list counts.
+                items:
+                  properties:
+                    end:
+                      description: When it ends each time, in the same form.
+                      nullable: true
+                      type: string
+                    from:
+                      description: "It does not count before this: `2030-12-24`, `2030-12-24T18:00`, or with an offset."
+                      nullable: true
+                      type: string
+                    maxRunners:
+                      description: "The most pods meanwhile. Default: the set's."
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    minRunners:
+                      description: "Idle runners kept ready meanwhile. Default: the set's."
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    start:
+                      description: "When it begins each time, as five cron fields: `0 8 * * MON-FRI`."
+                      nullable: true
+                      type: string
+                    timeZone:
+                      description: Such as `Europe/Berlin` or `UTC`, or a fixed offset such as `+09:00`.
+                      type: string
+                    until:
+                      description: >-
+                        It no longer counts from this moment on. A date alone means the start of that
+                        day.
+                      nullable: true
+                      type: string
+                  required:
+                  - timeZone
+                  type: object
+                maxItems: 64
+                type: array
+              suspend:
+                description: Start no runners and retire the idle ones. Running jobs finish.
+                type: boolean
+              template:
+                description: A PodTemplateSpec. The container named `runner` is the runner.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              waitForNetwork:
+                description: >-
+                  Start the runner only once the network answers, for meshes whose sidecar comes
+                  up late.
+                nullable: true
+                properties:
+                  timeout:
+                    description: "After this long the runner starts all the same. Default: `1m`."
+                    nullable: true
+                    type: string
+                  url:
+                    description: "What must answer with a status below 500. Default: GitHub's API."
+                    nullable: true
+                    type: string
+                type: object
+            required:
+            - githubConfigSecret
+            - githubConfigUrl
+            - labels
+            type: object
+            x-kubernetes-validations:
+            - message: minRunners must not be above maxRunners
+              rule: "!has(self.minRunners) || !has(self.maxRunners) || self.minRunners <= self.maxRunners"
+          status:
+            nullable: true
+            properties:
+              busy:
+                default: 0
+                description: Runners that have taken a job.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              busyFor:
+                additionalProperties:
+                  format: int32
+                  maximum: 2147483647
+                  minimum: 0.0
+                  type: integer
+                description: >-
+                  How many of the busy runners GitHub gave to other sets' jobs, by the name of
+                  that set.
+                type: object
+              conditions:
+                default: []
+                description: "`Ready`, `Scaling` and `Isolated`. A false one names the cause and the fix."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              idle:
+                default: 0
+                description: Runners that are free for a job.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              key:
+                description: >-
+                  The idempotency key, which is also the `startline.dev/key` label of the set's
+                  pods.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                format: int64
+                nullable: true
+                type: integer
+              retiring:
+                default: 0
+                description: Deregistered runners that have yet to exit.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              runners:
+                default: 0
+                description: "Live pods: starting, idle, busy and retiring together."
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              stalled:
+                default: 0
+                description: Those of them that idle, online runners have passed over.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              starting:
+                default: 0
+                description: Pods whose runner does not run yet.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+              waiting:
+                default: 0
+                description: Jobs that need a runner.
+                format: int32
+                maximum: 2147483647
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ScaleSet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

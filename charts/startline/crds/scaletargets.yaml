@@ -1,0 +1,329 @@
+# Generated from crates/cluster by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: scaletargets.startline.dev
+spec:
+  group: startline.dev
+  names:
+    categories:
+    - startline
+    kind: ScaleTarget
+    plural: scaletargets
+    singular: scaletarget
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.*.repository
+      name: Repository
+      type: string
+    - jsonPath: .spec.*.name
+      name: Job
+      type: string
+    - jsonPath: .spec['queued','gated','assigned','started'].labels
+      name: Labels
+      type: string
+    - jsonPath: .spec.queued.at
+      name: Queued
+      type: date
+    - jsonPath: .spec.*.runner
+      name: Runner
+      type: string
+    - jsonPath: .spec.completed.conclusion
+      name: Conclusion
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.*.workflow
+      name: Workflow
+      priority: 1
+      type: string
+    - jsonPath: .spec.gated.at
+      name: Gated
+      priority: 1
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One GitHub Actions job's demand for a runner.
+        properties:
+          spec:
+            description: >-
+              One job's demand for a runner. The functions write it, and the agent deletes it
+              in the end.
+            properties:
+              assigned:
+                description: The job started on a named runner.
+                nullable: true
+                properties:
+                  at:
+                    description: When GitHub says that it happened.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  conclusion:
+                    description: How the job ended.
+                    nullable: true
+                    type: string
+                  enterprise:
+                    description: The enterprise's slug, when the delivery named one.
+                    nullable: true
+                    type: string
+                  labels:
+                    default: []
+                    description: The labels that the job asks for.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The job's name.
+                    nullable: true
+                    type: string
+                  repository:
+                    description: As `owner/name`.
+                    type: string
+                  runId:
+                    description: The workflow run that the job belongs to.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  runner:
+                    description: The runner that took the job.
+                    nullable: true
+                    type: string
+                  workflow:
+                    description: The workflow's name.
+                    nullable: true
+                    type: string
+                required:
+                - repository
+                type: object
+                x-kubernetes-map-type: atomic
+              completed:
+                description: The job ended.
+                nullable: true
+                properties:
+                  at:
+                    description: When GitHub says that it happened.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  conclusion:
+                    description: How the job ended.
+                    nullable: true
+                    type: string
+                  enterprise:
+                    description: The enterprise's slug, when the delivery named one.
+                    nullable: true
+                    type: string
+                  labels:
+                    default: []
+                    description: The labels that the job asks for.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The job's name.
+                    nullable: true
+                    type: string
+                  repository:
+                    description: As `owner/name`.
+                    type: string
+                  runId:
+                    description: The workflow run that the job belongs to.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  runner:
+                    description: The runner that took the job.
+                    nullable: true
+                    type: string
+                  workflow:
+                    description: The workflow's name.
+                    nullable: true
+                    type: string
+                required:
+                - repository
+                type: object
+                x-kubernetes-map-type: atomic
+              gated:
+                description: The job was held back, usually for an environment's approval.
+                nullable: true
+                properties:
+                  at:
+                    description: When GitHub says that it happened.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  conclusion:
+                    description: How the job ended.
+                    nullable: true
+                    type: string
+                  enterprise:
+                    description: The enterprise's slug, when the delivery named one.
+                    nullable: true
+                    type: string
+                  labels:
+                    default: []
+                    description: The labels that the job asks for.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The job's name.
+                    nullable: true
+                    type: string
+                  repository:
+                    description: As `owner/name`.
+                    type: string
+                  runId:
+                    description: The workflow run that the job belongs to.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  runner:
+                    description: The runner that took the job.
+                    nullable: true
+                    type: string
+                  workflow:
+                    description: The workflow's name.
+                    nullable: true
+                    type: string
+                required:
+                - repository
+                type: object
+                x-kubernetes-map-type: atomic
+              host:
+                description: The GitHub host, such as `github.com`.
+                type: string
+              jobId:
+                description: The job's id on that host.
+                format: int64
+                minimum: 0.0
+                type: integer
+              queued:
+                description: The job was ready for a runner.
+                nullable: true
+                properties:
+                  at:
+                    description: When GitHub says that it happened.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  conclusion:
+                    description: How the job ended.
+                    nullable: true
+                    type: string
+                  enterprise:
+                    description: The enterprise's slug, when the delivery named one.
+                    nullable: true
+                    type: string
+                  labels:
+                    default: []
+                    description: The labels that the job asks for.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The job's name.
+                    nullable: true
+                    type: string
+                  repository:
+                    description: As `owner/name`.
+                    type: string
+                  runId:
+                    description: The workflow run that the job belongs to.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  runner:
+                    description: The runner that took the job.
+                    nullable: true
+                    type: string
+                  workflow:
+                    description: The workflow's name.
+                    nullable: true
+                    type: string
+                required:
+                - repository
+                type: object
+                x-kubernetes-map-type: atomic
+              reading:
+                description: What GitHub answered when the sweeper last asked about the job.
+                nullable: true
+                properties:
+                  at:
+                    description: When the sweeper asked.
+                    format: date-time
+                    type: string
+                  status:
+                    description: The job's status, such as `queued` or `waiting`.
+                    type: string
+                required:
+                - at
+                - status
+                type: object
+                x-kubernetes-map-type: atomic
+              started:
+                description: The job started, on a runner that GitHub did not name.
+                nullable: true
+                properties:
+                  at:
+                    description: When GitHub says that it happened.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  conclusion:
+                    description: How the job ended.
+                    nullable: true
+                    type: string
+                  enterprise:
+                    description: The enterprise's slug, when the delivery named one.
+                    nullable: true
+                    type: string
+                  labels:
+                    default: []
+                    description: The labels that the job asks for.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The job's name.
+                    nullable: true
+                    type: string
+                  repository:
+                    description: As `owner/name`.
+                    type: string
+                  runId:
+                    description: The workflow run that the job belongs to.
+                    format: int64
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  runner:
+                    description: The runner that took the job.
+                    nullable: true
+                    type: string
+                  workflow:
+                    description: The workflow's name.
+                    nullable: true
+                    type: string
+                required:
+                - repository
+                type: object
+                x-kubernetes-map-type: atomic
+            required:
+            - host
+            - jobId
+            type: object
+        required:
+        - spec
+        title: ScaleTarget
+        type: object
+    served: true
+    storage: true

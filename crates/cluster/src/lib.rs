@@ -1,0 +1,11 @@
+//! Startline's objects in the Kubernetes API, which is its only database.
+
+pub mod client;
+pub mod crds;
+pub mod names;
+pub mod pod;
+mod scale_set;
+pub mod targets;
+
+pub use scale_set::*;
+pub use targets::ScaleTarget;

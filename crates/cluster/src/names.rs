@@ -1,0 +1,37 @@
+//! Labels, annotations and object names. Running pods carry them across upgrades: never rename one.
+
+use startline_model::SetKey;
+
+/// Label on a set's claim, pods, Secrets and disruption budget.
+pub const KEY: &str = "startline.dev/key";
+/// One-way label on a pod whose runner has taken a job.
+pub const BUSY: &str = "startline.dev/busy";
+/// One-way label on a deregistered pod; the value is when, in Unix seconds.
+pub const RETIRING: &str = "startline.dev/retiring";
+/// Annotation on a pod: GitHub's id of its runner.
+pub const RUNNER_ID: &str = "startline.dev/runner-id";
+/// Annotation on a pod: a hash of all that it was made from.
+pub const TEMPLATE: &str = "startline.dev/template";
+
+/// Annotations on a busy pod; also labels, where the value can be one.
+pub const REPOSITORY: &str = "startline.dev/repository";
+pub const WORKFLOW: &str = "startline.dev/workflow";
+pub const JOB: &str = "startline.dev/job";
+pub const JOB_ID: &str = "startline.dev/job-id";
+
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
+/// The container that is the runner.
+pub const RUNNER_CONTAINER: &str = "runner";
+/// The key of the JIT config in the Secret that has the pod's name.
+pub const JIT_CONFIG: &str = "jitconfig";
+/// The Lease that the elected agent holds.
+pub const LEADER_LEASE: &str = "startline-agent";
+/// The ConfigMap with the sweeper's cursors.
+pub const SWEEPER_STATE: &str = "startline-sweeper";
+
+/// The name of a set's claim, and of its disruption budget.
+pub fn claim(key: &SetKey) -> String {
+    format!("startline-{key}")
+}

@@ -1,0 +1,52 @@
+//! What keeps drains and node autoscalers away from a runner that has a job.
+
+use k8s_openapi::{
+    api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec},
+    apimachinery::pkg::{
+        apis::meta::v1::{LabelSelector, OwnerReference},
+        util::intstr::IntOrString,
+    },
+};
+use serde_json::{Value, json};
+use startline_model::{Job, JobRef, SetKey, text::printable};
+
+use super::{label_value, owned_by};
+use crate::names;
+
+/// `maxUnavailable: 0` would say it better, but needs an owner with a number of replicas.
+const MORE_THAN_ANY_SET: i32 = 1_000_000;
+
+/// The merge patch that marks a pod busy, and with which job where we know it.
+pub fn busy_patch(job: Option<(&JobRef, &Job)>) -> Value {
+    let mut labels = json!({names::BUSY: "true"});
+    let mut annotations = json!({names::SAFE_TO_EVICT: "false", names::DO_NOT_DISRUPT: "true"});
+    if let Some((reference, job)) = job {
+        let id = reference.id.to_string();
+        let facts = [
+            (names::REPOSITORY, Some(&job.repository)),
+            (names::WORKFLOW, job.workflow.as_ref()),
+            (names::JOB, job.name.as_ref()),
+            (names::JOB_ID, Some(&id)),
+        ];
+        for (key, text) in facts {
+            let Some(text) = text else { continue };
+            annotations[key] = printable(text, 256).into();
+            labels[key] = label_value(text).into();
+        }
+    }
+    json!({"metadata": {"labels": labels, "annotations": annotations}})
+}
+
+/// A budget that refuses the eviction of every busy pod of a set, and of no other.
+pub fn disruption_budget(key: &SetKey, claim: &OwnerReference) -> PodDisruptionBudget {
+    let busy = [(names::KEY.into(), key.to_string()), (names::BUSY.into(), "true".into())];
+    PodDisruptionBudget {
+        metadata: owned_by(claim, &names::claim(key), key),
+        spec: Some(PodDisruptionBudgetSpec {
+            min_available: Some(IntOrString::Int(MORE_THAN_ANY_SET)),
+            selector: Some(LabelSelector { match_labels: Some(busy.into()), ..Default::default() }),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,167 @@
+//! Runner pods, built without I/O.
+//!
+//! A [`Blueprint`] is the user's template with our additions. What the user wrote wins, but for the
+//! few fields without which a runner cannot work: those are errors, never silently replaced.
+//! Nothing of the ScaleSet's own metadata gets here, so no GitOps tool takes a pod for its own.
+
+mod busy;
+mod dind;
+mod guard;
+mod mode;
+mod runner;
+mod secret;
+mod template;
+#[cfg(test)]
+mod tests;
+mod wait;
+mod way_out;
+
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::Secret,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use startline_model::{Problem, SetKey, text::digest};
+
+pub use self::{
+    busy::{busy_patch, disruption_budget},
+    runner::DEFAULT_IMAGE,
+    secret::WayOut,
+};
+use self::{mode::Mode, template::Template};
+use crate::{ScaleSetSpec, names};
+
+/// Label on a pod: the name of the ScaleSet that it was made for.
+pub const SET_LABEL: &str = "startline.dev/scale-set";
+
+/// All that one set's pods have in common.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blueprint {
+    template: Value,
+    hash: String,
+    runner_image: String,
+    reads_secrets: bool,
+    mounts_ca: bool,
+}
+
+impl Blueprint {
+    pub fn new(set_name: &str, spec: &ScaleSetSpec) -> Result<Self, Problem> {
+        let mut template = Template::read(spec.template.as_ref())?;
+        let mode = Mode::read(spec.container_mode.as_ref(), &template.spec)?;
+        if let Mode::Dind(_) = mode {
+            dind::make_room(&mut template.spec);
+        }
+        let (place, mut runner) = runner::take(&mut template.spec)?;
+        runner::refuse_our_fields(&template, &runner)?;
+
+        let pod = &mut template.spec;
+        let runner_image = runner::complete_container(pod, &mut runner)?;
+        guard::install(pod, &mut runner)?;
+        wait::install(spec, pod, &mut runner)?;
+        match &mode {
+            Mode::Plain => {}
+            Mode::Dind(settings) => dind::install(settings, pod, &mut runner)?,
+            Mode::Kubernetes { claim } => mode::kubernetes(claim.as_ref(), pod, &mut runner)?,
+            Mode::KubernetesNoVolume => mode::kubernetes_no_volume(&runner_image, pod, &mut runner),
+        }
+        let reads_secrets = mode::has_kubernetes_hooks(&mode, &runner);
+        if let Some(proxy) = &spec.proxy {
+            way_out::add_proxy(proxy, reads_secrets, pod, &mut runner);
+        }
+        let ca = spec.github_server_tls.as_ref().filter(|tls| way_out::ca_folder(tls).is_some());
+        if let Some(tls) = ca {
+            way_out::add_ca(tls, pod, &mut runner)?;
+        }
+        pod.containers.insert(place, runner);
+        runner::complete_pod(&mut template);
+        template.metadata.labels.insert(SET_LABEL.into(), label_value(set_name));
+
+        // The proxy and the CA reach a pod through its Secret, so the template does not show them.
+        let mut inputs = json!([template, spec.proxy, ca]);
+        inputs.sort_all_objects();
+        let hash = digest([inputs.to_string().as_str()], 16);
+        Ok(Self {
+            template: json!(template),
+            hash,
+            runner_image,
+            reads_secrets,
+            mounts_ca: ca.is_some(),
+        })
+    }
+
+    /// Changes exactly when the pods would. Each pod has it in the annotation [`names::TEMPLATE`].
+    pub fn hash(&self) -> &str {
+        &self.hash
+    }
+
+    pub fn runner_image(&self) -> &str {
+        &self.runner_image
+    }
+
+    /// Whether jobs can read every Secret in the runners' namespace, as in the kubernetes modes.
+    pub fn reads_secrets(&self) -> bool {
+        self.reads_secrets
+    }
+
+    /// One runner's pod. It starts once the [`secret`](Self::secret) of the same name exists.
+    pub fn pod(&self, name: &str, key: &SetKey, claim: &OwnerReference) -> Value {
+        let mut pod = self.template.clone();
+        secret::fill_in_name(&mut pod["spec"], name);
+        pod["apiVersion"] = json!("v1");
+        pod["kind"] = json!("Pod");
+        let metadata = &mut pod["metadata"];
+        metadata["name"] = json!(name);
+        metadata["ownerReferences"] = json!([claim]);
+        metadata["labels"][names::KEY] = json!(key.as_str());
+        metadata["annotations"][names::TEMPLATE] = json!(self.hash);
+        pod
+    }
+
+    /// The Secret for the pod `name`, which owns it.
+    pub fn secret(
+        &self,
+        name: &str,
+        key: &SetKey,
+        pod: &OwnerReference,
+        jit_config: &SecretString,
+        route: &WayOut,
+    ) -> Secret {
+        let as_given = jit_config.expose_secret();
+        let pinned = secret::without_self_update(as_given);
+        let entries = [
+            (names::JIT_CONFIG, Some(pinned.as_deref().unwrap_or(as_given))),
+            (secret::CA, route.ca_pem.as_deref().filter(|_| self.mounts_ca)),
+            (secret::HTTP_PROXY, route.http_proxy.as_ref().map(ExposeSecret::expose_secret)),
+            (secret::HTTPS_PROXY, route.https_proxy.as_ref().map(ExposeSecret::expose_secret)),
+        ];
+        let data = (entries.into_iter())
+            .filter_map(|(key, text)| Some((key.to_owned(), ByteString(text?.into()))));
+        Secret {
+            metadata: owned_by(pod, name, key),
+            immutable: Some(true),
+            data: Some(data.collect()),
+            ..Secret::default()
+        }
+    }
+}
+
+fn owned_by(owner: &OwnerReference, name: &str, key: &SetKey) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name.to_owned()),
+        labels: Some([(names::KEY.to_owned(), key.to_string())].into()),
+        owner_references: Some(vec![owner.clone()]),
+        ..ObjectMeta::default()
+    }
+}
+
+/// The nearest valid label value: `acme/web` gives `acme.web`, and `Test (arm64)` `Test-arm64`.
+fn label_value(text: &str) -> String {
+    let text = text.replace('/', ".");
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let words: Vec<_> = text.split(|c| !is_allowed(c)).filter(|word| !word.is_empty()).collect();
+    let is_edge = |c: char| !c.is_ascii_alphanumeric();
+    let short: String = words.join("-").trim_start_matches(is_edge).chars().take(63).collect();
+    short.trim_end_matches(is_edge).to_owned()
+}

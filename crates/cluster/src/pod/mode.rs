@@ -1,0 +1,101 @@
+//! Container modes: how a job gets containers of its own.
+
+use serde_json::{Value, json};
+use startline_model::{Problem, text::tidy};
+
+use super::{
+    runner::RUNNER_UID,
+    template::{Container, Named, PodSpec, literal, or_default, refused},
+};
+use crate::{ContainerMode, Dind, invalid};
+
+pub const WORK: &str = "work";
+pub const WORK_PATH: &str = "/home/runner/_work";
+const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
+
+pub enum Mode {
+    Plain,
+    Dind(Dind),
+    Kubernetes { claim: Option<Value> },
+    KubernetesNoVolume,
+}
+
+impl Mode {
+    pub fn read(typed: Option<&ContainerMode>, pod: &PodSpec) -> Result<Self, Problem> {
+        let Some(typed) = typed else { return Ok(Self::Plain) };
+        let claim = &typed.kubernetes_mode_work_volume_claim;
+        let mode = match tidy(&typed.kind).to_lowercase().as_str() {
+            "" => Self::Plain,
+            "dind" => Self::Dind(typed.dind.clone().unwrap_or_default()),
+            "kubernetes" | "k8s" => Self::Kubernetes { claim: claim.clone() },
+            "kubernetes-novolume" | "k8s-novolume" => Self::KubernetesNoVolume,
+            other => {
+                let cause = format!("{other:?} is none of dind, kubernetes, kubernetes-novolume");
+                return Err(invalid("containerMode.type", cause));
+            }
+        };
+        if typed.dind.is_some() && !matches!(mode, Self::Dind(_)) {
+            return Err(invalid("containerMode.dind", "needs `type: dind`; set that or remove it"));
+        }
+        if claim.is_some() && !matches!(mode, Self::Kubernetes { .. }) {
+            let cause = "needs `type: kubernetes`; set that or remove it";
+            return Err(invalid("containerMode.kubernetesModeWorkVolumeClaim", cause));
+        }
+        if pod.is_windows() && !matches!(mode, Self::Plain) {
+            return Err(invalid("containerMode", "works on Linux only; remove it"));
+        }
+        Ok(mode)
+    }
+}
+
+/// Whether jobs run through GitHub's Kubernetes hooks, set up by a mode or by hand.
+pub fn has_kubernetes_hooks(mode: &Mode, runner: &Container) -> bool {
+    matches!(mode, Mode::Kubernetes { .. } | Mode::KubernetesNoVolume)
+        || runner.variable(HOOKS).is_some_and(|hooks| hooks.text("value").contains("k8s"))
+}
+
+/// Job pods share the runner's work folder, through the claim that is named `<pod>-work`.
+pub fn kubernetes(
+    claim: Option<&Value>,
+    pod: &mut PodSpec,
+    runner: &mut Container,
+) -> Result<(), Problem> {
+    add_hooks("/home/runner/k8s/index.js", pod, runner);
+    if runner.add_mount(Named::mount(WORK, WORK_PATH)).name != WORK {
+        if runner.variable("ACTIONS_RUNNER_CLAIM_NAME").is_some() {
+            return Ok(());
+        }
+        let cause =
+            format!("job pods look for the volume `{WORK}`; so name the one at {WORK_PATH}");
+        return Err(refused("spec.containers[runner].volumeMounts", cause));
+    }
+    let usual =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+    if !pod.has_volume(WORK) {
+        // A fresh volume belongs to root.
+        or_default(&mut pod.security_context, "fsGroup", RUNNER_UID);
+    }
+    pod.add_volume(
+        WORK,
+        "ephemeral",
+        json!({"volumeClaimTemplate": {"spec": claim.unwrap_or(&usual)}}),
+    );
+    Ok(())
+}
+
+/// The hooks copy the work folder to and fro, with tools from the runner's image.
+pub fn kubernetes_no_volume(image: &str, pod: &mut PodSpec, runner: &mut Container) {
+    add_hooks("/home/runner/k8s-novolume/index.js", pod, runner);
+    runner.add_env("ACTIONS_RUNNER_IMAGE", &literal(image));
+}
+
+fn add_hooks(script: &str, pod: &mut PodSpec, runner: &mut Container) {
+    or_default(&mut pod.other, "automountServiceAccountToken", true);
+    runner.add_env(HOOKS, script);
+    runner.add_env_from(
+        "ACTIONS_RUNNER_POD_NAME",
+        json!({"fieldRef": {"fieldPath": "metadata.name"}}),
+    );
+    // A job without a container would run beside the token.
+    runner.add_env("ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER", "true");
+}

@@ -1,0 +1,64 @@
+//! The Secret that has a pod's name: all that the pod needs from the agent's namespace.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use startline_model::text::tidy;
+
+use super::template::Fields;
+
+pub const CA: &str = "ca.crt";
+pub const HTTP_PROXY: &str = "http_proxy";
+pub const HTTPS_PROXY: &str = "https_proxy";
+
+/// Stands for the Secret's name until a pod has one. Kubernetes allows a NUL in no name.
+pub const OWN_SECRET: &str = "\0own-secret";
+
+/// A set's CA and proxies, as read from its ConfigMap and Secrets. The URLs hold their credentials.
+#[derive(Clone, Default)]
+pub struct WayOut {
+    pub ca_pem: Option<String>,
+    pub http_proxy: Option<SecretString>,
+    pub https_proxy: Option<SecretString>,
+}
+
+/// The `valueFrom` for one key of the pod's Secret.
+pub fn reference(key: &str) -> Value {
+    json!({"secretKeyRef": {"name": OWN_SECRET, "key": key}})
+}
+
+pub fn fill_in_name(value: &mut Value, name: &str) {
+    match value {
+        Value::String(text) if text == OWN_SECRET => name.clone_into(text),
+        Value::Object(fields) => fields.values_mut().for_each(|field| fill_in_name(field, name)),
+        Value::Array(items) => items.iter_mut().for_each(|item| fill_in_name(item, name)),
+        _ => {}
+    }
+}
+
+/// A runner that updates itself takes no job meanwhile, and the next pod would do it all again. Its
+/// one switch is `DisableUpdate` in the file `.runner`, which comes inside the JIT config.
+///
+/// `None` where there is nothing to change, or the config has a form that we do not know.
+pub fn without_self_update(jit_config: &str) -> Option<String> {
+    let is_switch = |name: &str| name.eq_ignore_ascii_case("DisableUpdate");
+    let is_on = |value: &Value| *value == true || *value == "True" || *value == "true";
+    let mut files = decode(jit_config)?;
+    let mut settings = decode(files.get(".runner")?.as_str()?)?;
+    if settings.iter().any(|(name, value)| is_switch(name) && is_on(value)) {
+        return None;
+    }
+    settings.retain(|name, _| !is_switch(name));
+    settings.insert("DisableUpdate".into(), true.into());
+    files.insert(".runner".into(), encode(settings).into());
+    Some(encode(files))
+}
+
+fn decode(text: &str) -> Option<Fields> {
+    let json = String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()?;
+    serde_json::from_str(tidy(&json)).ok()
+}
+
+fn encode(fields: Fields) -> String {
+    BASE64_STANDARD.encode(Value::Object(fields).to_string())
+}

@@ -1,0 +1,212 @@
+//! The user's pod template. Only the fields that we add to have types; all others pass through
+//! untouched, also those of a Kubernetes newer than this program.
+
+use std::{collections::BTreeMap, fmt::Display};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use startline_model::{Problem, Reason};
+
+pub type Fields = Map<String, Value>;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with `metadata` and `spec`")]
+pub struct Template {
+    pub metadata: Metadata,
+    pub spec: PodSpec,
+}
+
+/// A pod's name, namespace and owner are ours to give.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a map with `labels` and `annotations`")]
+pub struct Metadata {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a pod spec")]
+pub struct PodSpec {
+    pub containers: Vec<Container>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub init_containers: Vec<Container>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub volumes: Vec<Named>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub security_context: Fields,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub node_selector: Fields,
+    #[serde(flatten)]
+    pub other: Fields,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a container")]
+pub struct Container {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub args: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<Named>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub volume_mounts: Vec<Named>,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub lifecycle: Fields,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub security_context: Fields,
+    #[serde(flatten)]
+    pub other: Fields,
+}
+
+/// A variable, a volume or a mount.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(expecting = "a map with a `name`")]
+pub struct Named {
+    pub name: String,
+    #[serde(flatten)]
+    pub other: Fields,
+}
+
+/// An `InvalidTemplate` problem with one field.
+pub fn refused(field: &str, cause: impl Display) -> Problem {
+    Problem::new(Reason::InvalidTemplate, format!("spec.template.{field}: {cause}"))
+}
+
+/// Sets a field unless the user has.
+pub fn or_default(fields: &mut Fields, name: &str, value: impl Into<Value>) {
+    fields.entry(name).or_insert(value.into());
+}
+
+/// Keeps Kubernetes from expanding `$(NAME)` in a command's word or a variable's value.
+pub fn literal(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+impl Template {
+    pub fn read(typed: Option<&Value>) -> Result<Self, Problem> {
+        let Some(mut value) = typed.filter(|value| !value.is_null()).cloned() else {
+            return Ok(Self::default());
+        };
+        drop_nulls(&mut value);
+        quote_scalars(&mut value);
+        serde_path_to_error::deserialize(value)
+            .map_err(|error| refused(&error.path().to_string(), error.inner()))
+    }
+}
+
+/// In YAML, a key with nothing after it is null, and means the same as no key.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Kubernetes wants `"true"` and `"1"` in labels, annotations and variables; people leave the
+/// quotes out. Fractions stay errors, since YAML has already turned `1.10` into `1.1`.
+fn quote_scalars(template: &mut Value) {
+    let quote = |value: &mut Value| {
+        if value.is_boolean() || value.is_i64() {
+            *value = value.to_string().into();
+        }
+    };
+    for path in ["/metadata/labels", "/metadata/annotations", "/spec/nodeSelector"] {
+        if let Some(Value::Object(map)) = template.pointer_mut(path) {
+            map.values_mut().for_each(quote);
+        }
+    }
+    for path in ["/spec/containers", "/spec/initContainers"] {
+        let containers = template.pointer_mut(path).and_then(Value::as_array_mut);
+        (containers.into_iter().flatten())
+            .filter_map(|container| container.get_mut("env")?.as_array_mut())
+            .flatten()
+            .filter_map(|variable| variable.get_mut("value"))
+            .for_each(quote);
+    }
+}
+
+impl PodSpec {
+    pub fn is_windows(&self) -> bool {
+        let by_field = self.other.get("os").and_then(|os| os.get("name"));
+        by_field.or(self.node_selector.get("kubernetes.io/os")).is_some_and(|os| os == "windows")
+    }
+
+    pub fn has_volume(&self, name: &str) -> bool {
+        self.volumes.iter().any(|volume| volume.name == name)
+    }
+
+    /// Adds a volume unless the user has one of that name.
+    pub fn add_volume(&mut self, name: &str, kind: &str, source: Value) {
+        if !self.has_volume(name) {
+            self.volumes.push(Named::new(name, kind, source));
+        }
+    }
+}
+
+impl Container {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&Named> {
+        self.env.iter().find(|variable| variable.name == name)
+    }
+
+    /// Sets a variable unless the user has.
+    pub fn add_env(&mut self, name: &str, value: &str) {
+        self.add_variable(Named::new(name, "value", value));
+    }
+
+    pub fn add_env_from(&mut self, name: &str, source: Value) {
+        self.add_variable(Named::new(name, "valueFrom", source));
+    }
+
+    fn add_variable(&mut self, variable: Named) {
+        if self.variable(&variable.name).is_none() {
+            self.env.push(variable);
+        }
+    }
+
+    /// Adds a mount unless the user has one at that path or of that volume, and returns the one
+    /// that counts.
+    pub fn add_mount(&mut self, mount: Named) -> Named {
+        let mut mounts = self.volume_mounts.iter();
+        let at_path = mounts.clone().find(|own| own.path() == mount.path());
+        if let Some(own) = at_path.or_else(|| mounts.find(|own| own.name == mount.name)) {
+            return own.clone();
+        }
+        self.volume_mounts.push(mount.clone());
+        mount
+    }
+}
+
+impl Named {
+    fn new(name: &str, field: &str, value: impl Into<Value>) -> Self {
+        Self { name: name.to_owned(), other: Fields::new() }.with(field, value)
+    }
+
+    pub fn mount(volume: &str, path: &str) -> Self {
+        Self::new(volume, "mountPath", path)
+    }
+
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.other.insert(field.to_owned(), value.into());
+        self
+    }
+
+    pub fn text(&self, field: &str) -> &str {
+        self.other.get(field).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn path(&self) -> &str {
+        self.text("mountPath").trim_end_matches('/')
+    }
+}

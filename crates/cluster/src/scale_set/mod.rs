@@ -1,0 +1,178 @@
+//! The ScaleSet: the one object that users write.
+
+mod network;
+mod runner;
+mod status;
+
+use kube::{CustomResource, KubeSchema, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use startline_model::{
+    GithubUrl, Labels, Problem, Reason, SetKey,
+    routing::{Repositories, Route},
+    schedule::Schedule,
+};
+
+pub use network::*;
+pub use runner::*;
+pub use status::*;
+
+/// A kind of runner: whose jobs it takes, and the pod that each of them gets.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, KubeSchema)]
+#[kube(group = "startline.dev", version = "v1alpha1", kind = "ScaleSet", namespaced)]
+#[kube(status = "ScaleSetStatus", category = "startline")]
+#[kube(doc = "A kind of GitHub Actions runner, of which every queued job gets a fresh one.")]
+#[kube(printcolumn(
+    name = "Ready",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Ready')].status"
+))]
+#[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.waiting"))]
+#[kube(printcolumn(name = "Starting", type_ = "integer", json_path = ".status.starting"))]
+#[kube(printcolumn(name = "Idle", type_ = "integer", json_path = ".status.idle"))]
+#[kube(printcolumn(name = "Busy", type_ = "integer", json_path = ".status.busy"))]
+#[kube(printcolumn(name = "Max", type_ = "integer", json_path = ".spec.maxRunners"))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.status=='False')].reason"
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Labels", type_ = "string", json_path = ".spec.labels", priority = 1))]
+#[kube(printcolumn(
+    name = "GitHub",
+    type_ = "string",
+    json_path = ".spec.githubConfigUrl",
+    priority = 1
+))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.status=='False')].message",
+    priority = 1
+))]
+#[x_kube(validation = Rule::new("!has(self.minRunners) || !has(self.maxRunners) || self.minRunners <= self.maxRunners").message("minRunners must not be above maxRunners"))]
+#[serde(rename_all = "camelCase")]
+pub struct ScaleSetSpec {
+    /// The repository, organization or enterprise, such as `https://github.com/acme`.
+    #[schemars(length(min = 1, max = 512))]
+    #[x_kube(validation = Rule::new("self.matches('[^/]/+[^/]') && !self.matches('://[^/]*/*$')").message("must name an organization, repository or enterprise, like https://github.com/acme"))]
+    pub github_config_url: String,
+    /// GitHub's REST API, where it is not at the usual place for that host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512))]
+    pub github_api_url: Option<String>,
+    /// The Secret in this namespace with `github_token`, or with `github_app_id`,
+    /// `github_app_private_key` and optionally `github_app_installation_id`.
+    #[schemars(length(min = 1, max = 253))]
+    pub github_config_secret: String,
+    /// More Secrets of that form. Each credential adds its rate budget to the set's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub additional_github_config_secrets: Vec<String>,
+    /// The runners' labels. A job matches when all of its `runs-on` labels are here.
+    #[schemars(length(min = 1, max = 100), inner(length(min = 1, max = 256)))]
+    #[x_kube(validation = Rule::new("self.all(label, !label.contains(','))").message("a label cannot hold a comma: give each its own list item"))]
+    pub labels: Vec<String>,
+    /// The runner group, by name. Default: `Default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub runner_group: Option<String>,
+
+    /// Idle runners kept ready. Default: 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_runners: Option<u32>,
+    /// The most pods at once; further jobs wait their turn. Default: no cap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_runners: Option<u32>,
+    /// How long a surplus runner may stay, such as `5m`. Default: `30s`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    #[x_kube(validation = Rule::new("self.matches('^ *(0|[0-9].*[A-Za-z])\\\\s*$')").message("must be a duration with a unit, like 30s or 5m"))]
+    pub scale_down_delay: Option<String>,
+    /// Times with other bounds. Where they overlap, the first in the list counts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub schedules: Vec<Schedule>,
+    /// Among matching sets the highest gets the job, and it goes first under the install's cap.
+    /// Default: 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// Another set that starts runners for the jobs that this one has no room or nodes for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overflow: Option<Overflow>,
+    /// Which repositories' jobs start runners. GitHub may still hand an idle runner any job of its
+    /// group, so this is no access control.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repositories: Option<Repositories>,
+    /// Start no runners and retire the idle ones. Running jobs finish.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspend: bool,
+
+    /// The proxy through which the agent and the runners reach GitHub.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
+    /// A private CA for GitHub's certificate.
+    #[serde(default, rename = "githubServerTLS", skip_serializing_if = "Option::is_none")]
+    pub github_server_tls: Option<ServerTls>,
+    /// Start the runner only once the network answers, for meshes whose sidecar comes up late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_for_network: Option<NetworkWait>,
+    /// How jobs get containers of their own. Default: they cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container_mode: Option<ContainerMode>,
+    /// A PodTemplateSpec. The container named `runner` is the runner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub template: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Overflow {
+    /// The name of a ScaleSet in this namespace. It takes only jobs that it matches.
+    #[schemars(length(min = 1, max = 253))]
+    pub to: String,
+    /// How long a pod may be unschedulable before its job overflows. Default: `2m`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+}
+
+/// Inlining Kubernetes' own schemas would make the CRD too large for `kubectl apply`, so the agent
+/// has the API server check such fields in a dry run.
+pub(crate) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// An `InvalidSpec` problem with one field.
+pub fn invalid(field: &str, cause: impl std::fmt::Display) -> Problem {
+    Problem::new(Reason::InvalidSpec, format!("spec.{field}: {cause}"))
+}
+
+impl ScaleSet {
+    /// How the set takes part in routing. A set without a usable URL and labels takes none.
+    pub fn route(&self) -> Result<Route, Problem> {
+        let spec = &self.spec;
+        let url: GithubUrl =
+            spec.github_config_url.parse().map_err(|cause| invalid("githubConfigUrl", cause))?;
+        let labels: Labels = spec.labels.iter().collect();
+        if labels.as_slice().is_empty() {
+            return Err(invalid("labels", "all are blank; list those that `runs-on` names"));
+        }
+        Ok(Route {
+            namespace: self.namespace().unwrap_or_default(),
+            name: self.name_any(),
+            key: SetKey::new(&url, spec.runner_group.as_deref(), &labels),
+            url,
+            labels,
+            priority: spec.priority.unwrap_or_default(),
+            repositories: spec.repositories.clone().unwrap_or_default(),
+            broken: spec.suspend || self.problem(READY).is_some(),
+        })
+    }
+
+    /// What a condition reports, if it is false.
+    pub fn problem(&self, condition: &str) -> Option<Problem> {
+        self.status.as_ref()?.problem(condition)
+    }
+}

@@ -1,0 +1,68 @@
+//! What the agent reports about a set.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use startline_model::{Problem, Reason};
+
+/// False while the set is broken and starts no runners.
+pub const READY: &str = "Ready";
+/// False while jobs wait for more than a pod's start.
+pub const SCALING: &str = "Scaling";
+/// False while jobs could read the GitHub credentials.
+pub const ISOLATED: &str = "Isolated";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScaleSetStatus {
+    /// The idempotency key, which is also the `startline.dev/key` label of the set's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The generation of the spec that this status is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Jobs that need a runner.
+    #[serde(default)]
+    pub waiting: u32,
+    /// Those of them that idle, online runners have passed over.
+    #[serde(default)]
+    pub stalled: u32,
+    /// Live pods: starting, idle, busy and retiring together.
+    #[serde(default)]
+    pub runners: u32,
+    /// Pods whose runner does not run yet.
+    #[serde(default)]
+    pub starting: u32,
+    /// Runners that are free for a job.
+    #[serde(default)]
+    pub idle: u32,
+    /// Runners that have taken a job.
+    #[serde(default)]
+    pub busy: u32,
+    /// Deregistered runners that have yet to exit.
+    #[serde(default)]
+    pub retiring: u32,
+    /// How many of the busy runners GitHub gave to other sets' jobs, by the name of that set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub busy_for: BTreeMap<String, u32>,
+    /// `Ready`, `Scaling` and `Isolated`. A false one names the cause and the fix.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+impl ScaleSetStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    /// What a condition reports, if it is false.
+    pub fn problem(&self, kind: &str) -> Option<Problem> {
+        let condition = self.condition(kind).filter(|condition| condition.status == "False")?;
+        // A reason from a newer agent is still a problem.
+        let reason = Reason::parse(&condition.reason).unwrap_or(Reason::InvalidSpec);
+        Some(Problem::new(reason, &condition.message))
+    }
+}

@@ -1,0 +1,97 @@
+//! The ScaleTarget, and the one way in which it is written.
+
+use kube::{
+    Api, Client, CustomResource,
+    api::{Patch, PatchParams},
+};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use startline_model::{Fact, JobRef, Reading, Record, Stage, Stored, Target};
+
+/// One job's demand for a runner. The functions write it, and the agent deletes it in the end.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "startline.dev", version = "v1alpha1", kind = "ScaleTarget", namespaced)]
+#[kube(category = "startline", doc = "One GitHub Actions job's demand for a runner.")]
+#[kube(printcolumn(name = "Repository", type_ = "string", json_path = ".spec.*.repository"))]
+#[kube(printcolumn(name = "Job", type_ = "string", json_path = ".spec.*.name"))]
+#[kube(printcolumn(
+    name = "Labels",
+    type_ = "string",
+    json_path = ".spec['queued','gated','assigned','started'].labels"
+))]
+#[kube(printcolumn(name = "Queued", type_ = "date", json_path = ".spec.queued.at"))]
+#[kube(printcolumn(name = "Runner", type_ = "string", json_path = ".spec.*.runner"))]
+#[kube(printcolumn(
+    name = "Conclusion",
+    type_ = "string",
+    json_path = ".spec.completed.conclusion"
+))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(
+    name = "Workflow",
+    type_ = "string",
+    json_path = ".spec.*.workflow",
+    priority = 1
+))]
+#[kube(printcolumn(name = "Gated", type_ = "date", json_path = ".spec.gated.at", priority = 1))]
+#[serde(transparent)]
+pub struct ScaleTargetSpec(pub Record);
+
+impl From<ScaleTarget> for Target {
+    fn from(object: ScaleTarget) -> Self {
+        // The API server stamps each manager's entry when it last changed something, so the times
+        // cost no field, and a repeat leaves them alone.
+        let entries = object.metadata.managed_fields.unwrap_or_default();
+        let stamp = |stage: Stage| {
+            let manager = Some(manager(stage.as_str()));
+            let entry = entries.iter().find(|entry| entry.manager == manager)?;
+            Some((stage, entry.time.as_ref()?.0))
+        };
+        let stored = Stored {
+            created: object.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            stages: Stage::ALL.into_iter().filter_map(stamp).collect(),
+        };
+        Self { record: object.spec.0, stored }
+    }
+}
+
+fn manager(field: &str) -> String {
+    format!("startline-{field}")
+}
+
+/// Stores a fact with one server-side apply, creating the target if need be. Safe to repeat.
+pub async fn apply(client: &Client, namespace: &str, fact: &Fact) -> kube::Result<ScaleTarget> {
+    write(client, namespace, params(fact.stage.as_str()), fact.to_record()).await
+}
+
+/// Stores the sweeper's reading of a job.
+pub async fn apply_reading(
+    client: &Client,
+    namespace: &str,
+    job: &JobRef,
+    reading: Reading,
+) -> kube::Result<ScaleTarget> {
+    let record = Record { reading: Some(reading), ..Record::new(job) };
+    write(client, namespace, params("reading"), record).await
+}
+
+/// Proves that a fact could be stored, without storing one.
+pub async fn probe(client: &Client, namespace: &str) -> kube::Result<()> {
+    let record = Record::new(&JobRef { host: "probe.invalid".into(), id: 0 });
+    write(client, namespace, params("probe").dry_run(), record).await.map(drop)
+}
+
+fn params(field: &str) -> PatchParams {
+    PatchParams::apply(&manager(field)).force()
+}
+
+async fn write(
+    client: &Client,
+    namespace: &str,
+    params: PatchParams,
+    record: Record,
+) -> kube::Result<ScaleTarget> {
+    let name = record.job_ref().target_name();
+    let target = ScaleTarget::new(&name, ScaleTargetSpec(record));
+    Api::namespaced(client.clone(), namespace).patch(&name, &params, &Patch::Apply(&target)).await
+}

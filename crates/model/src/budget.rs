@@ -1,0 +1,188 @@
+//! A credential's rate budget: what GitHub's headers said, and how much may be asked of it now.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+
+/// GitHub allows 100 calls at once per credential; the sweeper and others need room too.
+const MOST_AT_ONCE: usize = 64;
+/// 900 points a minute per endpoint, at 5 points a write.
+const WRITES_A_MINUTE: usize = 180;
+/// A second more than GitHub's window, whose edges we cannot see.
+const MINUTE: SignedDuration = SignedDuration::from_secs(61);
+
+/// One hourly budget, from the `x-ratelimit-*` headers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub limit: u32,
+    pub remaining: u32,
+    pub reset: Timestamp,
+}
+
+/// What GitHub last said about a credential's limits.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rate {
+    /// By `x-ratelimit-resource`. Empty where limits are off, as on most Enterprise Servers.
+    pub budgets: BTreeMap<String, Window>,
+    /// GitHub refused a call and wants none before then.
+    pub blocked_until: Option<Timestamp>,
+}
+
+/// What a call is for, most urgent first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Register,
+    Deregister,
+    Audit,
+}
+
+impl Call {
+    /// The share of the hourly budget that is left to more urgent calls, in percent.
+    fn reserve(self) -> u32 {
+        match self {
+            Self::Register => 0,
+            Self::Deregister => 2,
+            Self::Audit => 20,
+        }
+    }
+}
+
+/// Why a call has to wait, shortest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// For one of the calls under way to end.
+    Turn,
+    Until(Timestamp),
+}
+
+/// A sliding limit. A call counts from its grant until a period after its end, which covers
+/// whatever moment GitHub counts it at.
+#[derive(Debug, Default)]
+pub struct Pace {
+    under_way: usize,
+    ended: VecDeque<Timestamp>,
+}
+
+impl Pace {
+    pub fn allows(&mut self, most: usize, per: SignedDuration, now: Timestamp) -> Result<(), Wait> {
+        while self.ended.front().is_some_and(|ended| *ended + per <= now) {
+            self.ended.pop_front();
+        }
+        if self.under_way + self.ended.len() < most {
+            return Ok(());
+        }
+        Err(self.ended.front().map_or(Wait::Turn, |oldest| Wait::Until(*oldest + per)))
+    }
+
+    pub fn begin(&mut self) {
+        self.under_way += 1;
+    }
+
+    /// `made` is false if the call never left.
+    pub fn end(&mut self, made: bool, now: Timestamp) {
+        self.under_way = self.under_way.saturating_sub(1);
+        self.ended.extend(made.then_some(now));
+    }
+}
+
+/// Paces one credential, so that a burst waits here instead of being refused there.
+#[derive(Debug, Default)]
+pub struct Budget {
+    rate: Rate,
+    paces: [Pace; 3],
+}
+
+impl Budget {
+    pub fn rate(&self) -> &Rate {
+        &self.rate
+    }
+
+    pub fn observe(&mut self, rate: Rate) {
+        self.rate = rate;
+    }
+
+    pub fn is_limited(&self) -> bool {
+        !self.rate.budgets.is_empty() || self.rate.blocked_until.is_some()
+    }
+
+    fn under_way(&self) -> usize {
+        self.paces.iter().map(|pace| pace.under_way).sum()
+    }
+
+    pub fn allows(&mut self, call: Call, now: Timestamp) -> Result<(), Wait> {
+        let pace = self.paces[call as usize].allows(WRITES_A_MINUTE, MINUTE, now);
+        if let Some(until) = self.rate.blocked_until.filter(|until| *until > now) {
+            return Err(Wait::Until(until));
+        }
+        let under_way = self.under_way();
+        // GitHub does not say which budget a registration counts against, so all must have room.
+        let spent = self.rate.budgets.values().filter(|window| {
+            let reserve = u64::from(window.limit) * u64::from(call.reserve()) / 100;
+            window.reset > now && u64::from(window.remaining) <= reserve + under_way as u64
+        });
+        if let Some(reset) = spent.map(|window| window.reset).max() {
+            return Err(Wait::Until(reset));
+        }
+        // Clean-up must leave places for registrations.
+        let most = if call == Call::Register { MOST_AT_ONCE } else { MOST_AT_ONCE / 2 };
+        if under_way >= most {
+            return Err(Wait::Turn);
+        }
+        if self.is_limited() { pace } else { Ok(()) }
+    }
+
+    pub fn begin(&mut self, call: Call) {
+        self.paces[call as usize].begin();
+    }
+
+    pub fn end(&mut self, call: Call, made: bool, now: Timestamp) {
+        self.paces[call as usize].end(made, now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn budget(remaining: u32) -> Budget {
+        let window = Window { limit: 5000, remaining, reset: at(3600) };
+        let mut budget = Budget::default();
+        budget.observe(Rate { budgets: [("core".into(), window)].into(), blocked_until: None });
+        budget
+    }
+
+    fn register_all(budget: &mut Budget, now: Timestamp) -> usize {
+        let mut one = || {
+            budget.allows(Call::Register, now).ok()?;
+            budget.begin(Call::Register);
+            budget.end(Call::Register, true, now);
+            Some(())
+        };
+        std::iter::from_fn(&mut one).take(1000).count()
+    }
+
+    #[test]
+    fn a_burst_is_paced_to_the_limit_per_minute() {
+        let mut budget = budget(5000);
+        assert_eq!(register_all(&mut budget, at(0)), 180);
+        assert_eq!(budget.allows(Call::Register, at(60)), Err(Wait::Until(at(61))));
+        assert_eq!(register_all(&mut budget, at(61)), 180);
+    }
+
+    #[test]
+    fn a_server_without_limits_is_not_paced() {
+        assert_eq!(register_all(&mut Budget::default(), at(0)), 1000);
+    }
+
+    #[test]
+    fn f2_registrations_go_before_audits_and_nothing_before_the_reset() {
+        assert_eq!(budget(500).allows(Call::Register, at(0)), Ok(()));
+        assert_eq!(budget(500).allows(Call::Audit, at(0)), Err(Wait::Until(at(3600))));
+        assert_eq!(budget(0).allows(Call::Register, at(3599)), Err(Wait::Until(at(3600))));
+        assert_eq!(budget(0).allows(Call::Register, at(3600)), Ok(()));
+    }
+}

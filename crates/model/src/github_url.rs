@@ -1,0 +1,204 @@
+//! The repository, organization or enterprise that a set serves.
+
+use std::{fmt, str::FromStr};
+
+use url::Url;
+
+use crate::{Job, text::tidy};
+
+/// A normalised `githubConfigUrl`. Names are in lower case and safe to put in a URL's path.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GithubUrl {
+    scheme: &'static str,
+    /// With its port, unless that is the scheme's own.
+    pub host: String,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Scope {
+    Repository { owner: String, name: String },
+    Organization(String),
+    Enterprise(String),
+}
+
+/// Never repeats the URL, which may hold a token by mistake.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "{0}; write it like https://github.com/ORG, https://github.com/OWNER/REPO or \
+     https://github.com/enterprises/NAME"
+)]
+pub struct BadUrl(&'static str);
+
+impl GithubUrl {
+    /// Where this host's REST API is, with no trailing slash.
+    pub fn api_url(&self) -> String {
+        if self.host == "github.com" || self.host.ends_with(".ghe.com") {
+            format!("https://api.{}", self.host)
+        } else {
+            format!("{}://{}/api/v3", self.scheme, self.host)
+        }
+    }
+
+    pub fn covers(&self, host: &str, job: &Job) -> bool {
+        let (job_owner, job_name) = job.repository.split_once('/').unwrap_or_default();
+        self.host == host
+            && match &self.scope {
+                Scope::Repository { owner, name } => {
+                    owner.eq_ignore_ascii_case(job_owner) && name.eq_ignore_ascii_case(job_name)
+                }
+                Scope::Organization(name) => name.eq_ignore_ascii_case(job_owner),
+                Scope::Enterprise(name) => {
+                    job.enterprise.as_ref().is_some_and(|slug| name.eq_ignore_ascii_case(slug))
+                }
+            }
+    }
+
+    /// The host as [`GithubUrl::host`] spells it, of any URL on a GitHub server.
+    pub fn host_of(url: &str) -> Option<String> {
+        host(&Url::parse(url).ok()?)
+    }
+}
+
+impl Scope {
+    /// The start of this scope's REST routes, such as `/orgs/acme`.
+    pub fn api_path(&self) -> String {
+        match self {
+            Self::Repository { owner, name } => format!("/repos/{owner}/{name}"),
+            Self::Organization(name) => format!("/orgs/{name}"),
+            Self::Enterprise(name) => format!("/enterprises/{name}"),
+        }
+    }
+
+    /// Lower is narrower.
+    pub fn breadth(&self) -> u8 {
+        match self {
+            Self::Repository { .. } => 0,
+            Self::Organization(_) => 1,
+            Self::Enterprise(_) => 2,
+        }
+    }
+
+    fn from_path(path: &str) -> Result<Self, BadUrl> {
+        let path = path.to_lowercase();
+        let path = path.trim_end_matches('/');
+        let path = path.strip_suffix(".git").unwrap_or(path);
+        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
+        let is_name = |part: &&str| {
+            part.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+                && !matches!(*part, "." | "..")
+        };
+        if !parts.iter().all(is_name) {
+            return Err(BadUrl("the URL has a character that GitHub's names cannot have"));
+        }
+        match parts[..] {
+            [] | ["enterprises" | "orgs" | "organizations"] => {
+                Err(BadUrl("the URL names no organization, repository or enterprise"))
+            }
+            ["enterprises", name] => Ok(Self::Enterprise(name.into())),
+            ["orgs" | "organizations", name] | [name] => Ok(Self::Organization(name.into())),
+            [owner, name] => Ok(Self::Repository { owner: owner.into(), name: name.into() }),
+            _ => Err(BadUrl("the URL goes on after the name")),
+        }
+    }
+}
+
+fn host(url: &Url) -> Option<String> {
+    let name = match url.host_str()?.trim_end_matches('.') {
+        "www.github.com" => "github.com",
+        name => name,
+    };
+    Some(url.port().map_or_else(|| name.to_owned(), |port| format!("{name}:{port}")))
+}
+
+impl FromStr for GithubUrl {
+    type Err = BadUrl;
+
+    fn from_str(text: &str) -> Result<Self, BadUrl> {
+        let text = tidy(text);
+        let url = if text.contains("://") { text.into() } else { format!("https://{text}") };
+        let url = Url::parse(&url).map_err(|_| BadUrl("this is no web URL"))?;
+        let scheme = match url.scheme() {
+            "https" => "https",
+            "http" => "http",
+            _ => return Err(BadUrl("the URL does not start with https://")),
+        };
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(BadUrl("the URL holds a user name, but credentials go in the Secret"));
+        }
+        let host = host(&url).ok_or(BadUrl("the URL has no host"))?;
+        // "acme/web" could be a repository on github.com, or the organization web on a host acme.
+        if !text.contains("://") && !host.contains('.') {
+            return Err(BadUrl("the URL has no host"));
+        }
+        if host == "api.github.com" || (host.starts_with("api.") && host.ends_with(".ghe.com")) {
+            return Err(BadUrl("the URL is the API's, not the web site's"));
+        }
+        Ok(Self { scheme, host, scope: Scope::from_path(url.path())? })
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Repository { owner, name } => write!(f, "{owner}/{name}"),
+            Self::Organization(name) => f.write_str(name),
+            Self::Enterprise(name) => write!(f, "enterprises/{name}"),
+        }
+    }
+}
+
+impl fmt::Display for GithubUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}://{}/{}", self.scheme, self.host, self.scope)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn url(text: &str) -> GithubUrl {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn spelling_does_not_count() {
+        for typed in [
+            "https://GitHub.com/Acme/",
+            "\u{feff} https://github.com/acme\r\n",
+            "github.com/acme",
+            "https://www.github.com:443//acme",
+            "https://github.com/orgs/acme",
+            "https://github.com/acme?tab=repositories",
+        ] {
+            assert_eq!(url(typed).to_string(), "https://github.com/acme", "{typed:?}");
+        }
+        assert_eq!(url("https://github.com/Acme/Web.git/").scope.api_path(), "/repos/acme/web");
+        assert_eq!(url("github.com/Enterprises/Big").scope, Scope::Enterprise("big".into()));
+    }
+
+    #[test]
+    fn each_kind_of_host_has_its_api() {
+        assert_eq!(url("https://github.com/a").api_url(), "https://api.github.com");
+        assert_eq!(url("https://big.ghe.com/a").api_url(), "https://api.big.ghe.com");
+        assert_eq!(url("https://git.test:8443/a").api_url(), "https://git.test:8443/api/v3");
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_without_being_repeated() {
+        for typed in [
+            "",
+            "acme/web",
+            "https://github.com",
+            "https://github.com/acme/web/actions",
+            "https://github.com/ac%2fme",
+            "https://api.github.com/orgs/acme",
+            "git@github.com:acme/web.git",
+            "https://x:hunter2@github.com/acme",
+        ] {
+            let error = typed.parse::<GithubUrl>().unwrap_err().to_string();
+            assert!(error.contains("write it like") && !error.contains("hunter2"), "{typed:?}");
+        }
+    }
+}

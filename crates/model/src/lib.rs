@@ -1,0 +1,30 @@
+//! Startline's decisions, with no I/O and no clock: time is always passed in.
+//!
+//! A delivery is [`payload::parse`]d into a [`Fact`]. The facts about one job add up to its
+//! [`Target`], and [`routing`] picks the set for it. The functions, the planner and the command all
+//! share this code.
+
+pub mod budget;
+pub mod duration;
+mod fact;
+mod github_url;
+mod job;
+mod key;
+mod labels;
+pub mod payload;
+mod problem;
+pub mod routing;
+mod runner;
+pub mod schedule;
+mod target;
+pub mod text;
+
+pub use budget::{Rate, Window};
+pub use fact::{Fact, Reading, Stage};
+pub use github_url::{BadUrl, GithubUrl, Scope};
+pub use job::{Job, JobRef, Sighting};
+pub use key::SetKey;
+pub use labels::Labels;
+pub use problem::{Problem, Reason, Setback};
+pub use runner::{ClaimId, ListedRunner, Removal, RunnerName};
+pub use target::{Phase, Record, Stored, Target};

@@ -1,0 +1,117 @@
+//! What keeps a job waiting, in the words that a set's conditions use.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::text::printable;
+
+macro_rules! reasons {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// The `reason` of a condition. The names are public interface.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+        pub enum Reason { $($(#[$doc])* $name,)* }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name),)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    // Ready=False: the set starts no runners, and routing passes it over.
+    InvalidSpec,
+    InvalidTemplate,
+    /// Another ScaleSet or install holds this key.
+    Duplicate,
+    Suspended,
+    /// The cluster's CRDs would drop a field that this agent knows.
+    CrdOutdated,
+    /// The API server refused a call that the set needs, such as creating its claim.
+    ClusterRefused,
+    SecretMissing,
+    SecretInvalid,
+    /// The CA for GitHub's certificate cannot be read.
+    CertificateInvalid,
+    /// GitHub answered 401.
+    CredentialRejected,
+    PermissionDenied,
+    AppNotInstalled,
+    /// GitHub does not let Apps manage an enterprise's runners.
+    AppOnEnterprise,
+    /// GitHub shows the credential no such repository, organization or enterprise.
+    ScopeNotFound,
+    RunnerGroupMissing,
+    /// A GitHub Enterprise Server before 3.10.
+    JitUnsupported,
+    /// GitHub refused a registration for a cause of its own, such as a full group.
+    RegistrationRefused,
+    GitHubUnreachable,
+    /// An admission rule refused the pod.
+    PodRefused,
+    ImagePullFailed,
+    /// The pod has a node, but its runner container does not start.
+    PodNotStarting,
+    /// GitHub refuses the runner's version.
+    RunnerOutdated,
+    /// Runners exit without having run a job.
+    RunnerCrashing,
+
+    // Scaling=False: the set works, but jobs wait for more than a pod's start.
+    AtMaxRunners,
+    /// The cap over all of the install's sets is reached.
+    AtInstallCap,
+    QuotaExceeded,
+    Unschedulable,
+    RateLimited,
+    /// Idle, online runners have passed jobs over.
+    JobsStalled,
+    /// Pods run, but GitHub does not see their runners.
+    RunnersOffline,
+
+    // Isolated=False: a warning.
+    /// Jobs can read the Secrets of the namespace that holds the GitHub credentials.
+    CredentialsExposed,
+}
+
+impl Reason {
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|reason| reason.as_str() == text)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A reason, and a message that names the cause and the fix. It is shown, so it holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize)]
+#[error("{reason}: {message}")]
+pub struct Problem {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Problem {
+    /// Messages quote other systems, so they are cut to one line that fits a condition.
+    pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        Self { reason, message: printable(message.as_ref(), 1000) }
+    }
+}
+
+/// A failed call, sorted by its remedy.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Setback {
+    #[error("{0}")]
+    Retry(String),
+    #[error("GitHub's rate limit allows no call until {0:.0}")]
+    WaitUntil(Timestamp),
+    #[error(transparent)]
+    NeedsOperator(#[from] Problem),
+}

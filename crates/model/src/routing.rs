@@ -1,0 +1,121 @@
+//! Which set a job belongs to. The functions use it to pick the namespace, the agent the set.
+
+use std::{cmp::Reverse, collections::BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use crate::{Fact, GithubUrl, Job, Labels, RunnerName, SetKey, Stage, text::tidy};
+
+/// What routing needs to know of a ScaleSet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub namespace: String,
+    pub name: String,
+    pub key: SetKey,
+    pub url: GithubUrl,
+    pub labels: Labels,
+    pub priority: i32,
+    pub repositories: Repositories,
+    /// `Ready` is false: the set gets only the jobs that no working set matches.
+    pub broken: bool,
+}
+
+/// Patterns over `owner/name`, or over the name alone if they have no slash; `*` is any text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Repositories {
+    /// Only these repositories' jobs start runners. Empty allows all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<String>,
+    /// These repositories' jobs start no runners, even if allowed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny: Vec<String>,
+}
+
+impl Repositories {
+    pub fn admit(&self, repository: &str) -> bool {
+        let fits = |pattern: &String| {
+            let pattern = tidy(pattern).trim_end_matches('/');
+            let pattern = pattern.strip_suffix(".git").unwrap_or(pattern);
+            let name = repository.rsplit('/').next().unwrap_or(repository);
+            let subject = if pattern.contains('/') { repository } else { name };
+            WildMatch::new_case_insensitive(pattern).matches(subject)
+        };
+        (self.allow.is_empty() || self.allow.iter().any(fits)) && !self.deny.iter().any(fits)
+    }
+}
+
+/// Why a set does not match a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    Labels,
+    Scope,
+    Repository,
+}
+
+impl Route {
+    pub fn mismatch(&self, host: &str, job: &Job) -> Option<Mismatch> {
+        if !self.labels.cover(&job.labels) {
+            Some(Mismatch::Labels)
+        } else if !self.url.covers(host, job) {
+            Some(Mismatch::Scope)
+        } else if !self.repositories.admit(&job.repository) {
+            Some(Mismatch::Repository)
+        } else {
+            None
+        }
+    }
+
+    pub fn matches(&self, host: &str, job: &Job) -> bool {
+        self.mismatch(host, job).is_none()
+    }
+
+    /// Lower wins. Every match has all of the job's labels, so fewer labels is fewer unused ones.
+    fn rank(&self) -> impl Ord {
+        let fit = (self.url.scope.breadth(), self.labels.as_slice().len());
+        (self.broken, Reverse(self.priority), fit, &self.key, &self.namespace, &self.name)
+    }
+}
+
+/// The one set that starts a runner for the job, whatever the order of `routes`.
+pub fn route<'a>(
+    host: &str,
+    job: &Job,
+    routes: impl IntoIterator<Item = &'a Route>,
+) -> Option<&'a Route> {
+    routes.into_iter().filter(|route| route.matches(host, job)).min_by_key(|route| route.rank())
+}
+
+/// The namespace of the runner that the fact names, if that runner is ours.
+pub fn runner_namespace<'a>(fact: &Fact, namespaces: &'a [String]) -> Option<&'a str> {
+    let runner = RunnerName::parse(fact.sighting.runner.as_deref()?)?;
+    namespaces.iter().map(String::as_str).find(|namespace| runner.belongs_to(namespace))
+}
+
+/// The namespaces in which to store a fact. None means that the job is someone else's.
+///
+/// Demand goes to one namespace. Its end goes to every namespace that could hold the demand, since
+/// a set may have broken or recovered in between, and to the runner's, which is no longer free.
+pub fn destinations<'a>(
+    fact: &Fact,
+    routes: impl IntoIterator<Item = &'a Route>,
+    namespaces: &'a [String],
+) -> BTreeSet<&'a str> {
+    let (host, job) = (&fact.job.host, &fact.sighting.job);
+    let namespace = |route: &'a Route| route.namespace.as_str();
+    match fact.stage {
+        Stage::Gated | Stage::Queued => {
+            route(host, job, routes).map(namespace).into_iter().collect()
+        }
+        Stage::Started | Stage::Assigned | Stage::Completed => routes
+            .into_iter()
+            .filter(|route| route.matches(host, job))
+            .map(namespace)
+            .chain(runner_namespace(fact, namespaces))
+            .collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests;

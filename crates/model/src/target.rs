@@ -1,0 +1,145 @@
+//! All that is known about one job, and what follows from it.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Fact, Job, JobRef, Reading, Sighting, Stage};
+
+/// GitHub cancels a job after 24 hours in the queue, and after 5 days on a runner.
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(25);
+const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(6 * 24);
+
+/// One job's demand for a runner: the stages at which it was seen, in no order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The GitHub host, such as `github.com`.
+    pub host: String,
+    /// The job's id on that host.
+    pub job_id: u64,
+    /// The job was held back, usually for an environment's approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gated: Option<Sighting>,
+    /// The job was ready for a runner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued: Option<Sighting>,
+    /// The job started, on a runner that GitHub did not name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Sighting>,
+    /// The job started on a named runner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assigned: Option<Sighting>,
+    /// The job ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub completed: Option<Sighting>,
+    /// What GitHub answered when the sweeper last asked about the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<Reading>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Phase {
+    /// Not runnable yet.
+    Gated,
+    /// Runnable, and in need of a runner.
+    Waiting,
+    Running,
+    Completed,
+}
+
+impl Record {
+    pub fn new(job: &JobRef) -> Self {
+        Self { host: job.host.clone(), job_id: job.id, ..Self::default() }
+    }
+
+    pub fn job_ref(&self) -> JobRef {
+        JobRef { host: self.host.clone(), id: self.job_id }
+    }
+
+    /// What the API server does when the fact is applied.
+    pub fn add(&mut self, fact: &Fact) {
+        let field = match fact.stage {
+            Stage::Gated => &mut self.gated,
+            Stage::Queued => &mut self.queued,
+            Stage::Started => &mut self.started,
+            Stage::Assigned => &mut self.assigned,
+            Stage::Completed => &mut self.completed,
+        };
+        *field = Some(fact.sighting.clone());
+    }
+
+    pub fn sighting(&self, stage: Stage) -> Option<&Sighting> {
+        match stage {
+            Stage::Gated => self.gated.as_ref(),
+            Stage::Queued => self.queued.as_ref(),
+            Stage::Started => self.started.as_ref(),
+            Stage::Assigned => self.assigned.as_ref(),
+            Stage::Completed => self.completed.as_ref(),
+        }
+    }
+
+    /// The job as it was queued, if that is known: `completed` may come without its labels.
+    pub fn job(&self) -> Option<&Job> {
+        [&self.queued, &self.gated, &self.assigned, &self.started, &self.completed]
+            .into_iter()
+            .find_map(|sighting| sighting.as_ref().map(|sighting| &sighting.job))
+    }
+
+    pub fn runner(&self) -> Option<&str> {
+        [&self.assigned, &self.completed].into_iter().flatten().find_map(|s| s.runner.as_deref())
+    }
+
+    pub fn phase(&self) -> Phase {
+        // Queued and gated looks the same before and after the approval. Only a reading can tell.
+        let held = self.gated.is_some()
+            && self.reading.as_ref().is_some_and(|reading| reading.status == "waiting");
+        if self.completed.is_some() {
+            Phase::Completed
+        } else if self.started.is_some() || self.assigned.is_some() {
+            Phase::Running
+        } else if self.queued.is_some() && !held {
+            Phase::Waiting
+        } else {
+            Phase::Gated
+        }
+    }
+}
+
+/// When the API server stored things, by its clock. GitHub's own times can be days older.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stored {
+    pub created: Timestamp,
+    pub stages: BTreeMap<Stage, Timestamp>,
+}
+
+impl Stored {
+    pub fn at(&self, stage: Stage) -> Timestamp {
+        self.stages.get(&stage).copied().unwrap_or(self.created)
+    }
+
+    /// When the last fact arrived. The sweeper's readings do not count.
+    pub fn latest(&self) -> Timestamp {
+        self.stages.values().copied().fold(self.created, Timestamp::max)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub record: Record,
+    pub stored: Stored,
+}
+
+impl Target {
+    /// When the target may be deleted. A completed one stays so that a late `queued` cannot
+    /// revive it; an open one, until GitHub must have given the job up.
+    pub fn expires_at(&self, keep_completed: SignedDuration) -> Timestamp {
+        match self.record.phase() {
+            Phase::Completed => self.stored.at(Stage::Completed) + keep_completed,
+            Phase::Running => self.stored.latest() + LONGEST_RUN,
+            Phase::Waiting | Phase::Gated => self.stored.latest() + LONGEST_WAIT,
+        }
+    }
+}

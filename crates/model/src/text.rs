@@ -1,0 +1,38 @@
+//! Small helpers for text that people type and for names that we derive from it.
+
+use sha2::{Digest, Sha256};
+
+/// Drops the spaces, line ends and byte order mark that editors and shells leave around a value.
+pub fn tidy(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+/// At most `limit` characters, with control characters made harmless for logs and terminals.
+pub fn printable(text: &str, limit: usize) -> String {
+    text.chars().take(limit).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+pub fn is_dns_label(text: &str) -> bool {
+    (1..=63).contains(&text.len())
+        && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+}
+
+/// The first `digits` hex digits of a hash over `parts`. Stored names depend on it: never change it.
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>, digits: usize) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        // The length keeps ["ab", "c"] apart from ["a", "bc"].
+        hash.update((part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    let mut hex = hex::encode(hash.finalize());
+    hex.truncate(digits);
+    hex
+}
+
+/// "1 job", "2 jobs".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
