@@ -1,0 +1,69 @@
+# Install this into the namespace of a `startline` release, once for each kind
+# of runner. docs/scale-sets.md describes every value. The first part has the
+# names and meanings of ARC's gha-runner-scale-set chart.
+
+# Required: a repository, organization or enterprise.
+githubConfigUrl: ""
+
+# Required: the name of a Secret, which this chart never touches,
+# githubConfigSecret: github
+# or its content: a token,
+# githubConfigSecret:
+#   github_token: ghp_...
+# or an App.
+# githubConfigSecret:
+#   github_app_id: 123456
+#   github_app_private_key: |
+#     -----BEGIN RSA PRIVATE KEY-----
+
+# What `runs-on` names. Default: the release's name.
+runnerScaleSetName: ""
+# More labels for `runs-on`.
+scaleSetLabels: []
+# runnerGroup: Default
+
+# minRunners: 0
+# maxRunners: 100
+
+# containerMode:
+#   type: dind  # or kubernetes, or kubernetes-novolume
+
+# A PodTemplateSpec. The container named `runner` is the runner.
+# template:
+#   spec:
+#     containers:
+#       - name: runner
+#         image: ghcr.io/actions/actions-runner:latest
+#         resources:
+#           requests: {cpu: "2", memory: 4Gi}
+
+# proxy:
+#   https: {url: "http://proxy.internal:3128", credentialSecretRef: proxy-auth}
+#   noProxy: [.internal]
+
+# githubServerTLS:
+#   certificateFrom:
+#     configMapKeyRef: {name: github-ca, key: ca.crt}
+#   runnerMountPath: /usr/local/share/ca-certificates/
+
+# For this chart's objects. Runner pods get the labels too.
+labels: {}
+annotations: {}
+namespaceOverride: ""
+
+# The rest is Startline's own.
+
+# The `runnerNamespace` of the startline release, if it has one. The runners'
+# service account is created there.
+runnerNamespace: ""
+
+# githubApiUrl: https://api.github.com
+# additionalGithubConfigSecrets: [github-second-app]
+# scaleDownDelay: 30s
+# schedules:
+#   - {timeZone: Europe/Berlin, start: "0 8 * * MON-FRI", end: "0 18 * * MON-FRI", minRunners: 5}
+# priority: 0
+# overflow: {to: on-demand, after: 2m}
+# repositories: {allow: [web-*], deny: [web-legacy]}
+# suspend: false
+# waitForNetwork: {timeout: 1m}
