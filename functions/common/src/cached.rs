@@ -40,8 +40,7 @@ impl<T> Cached<T> {
         if let Some(answer) = self.at_hand(now, max_age) {
             return answer;
         }
-        let asked = Moment::now();
-        let asked = asked + now.since(asked);
+        let asked = Moment::now().or_later(now);
         let answer = read.await.map(Arc::new);
         let mut state = self.state.lock();
         if let Ok(value) = &answer {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kube::{Client, Config};
-use startline_cluster::client::describe;
+use startline_cluster::client::{describe, status};
 use startline_model::text::printable;
 use tokio::time::{sleep, timeout};
 
@@ -17,6 +17,8 @@ use crate::{Aws, Cached, Fault, Moment, settings};
 const RECONNECT_AFTER: Duration = Duration::from_secs(5 * 60);
 /// A connection that was dropped during a freeze may swallow a request without any error.
 const SECOND_TRY_AFTER: Duration = Duration::from_secs(2);
+/// What the API server's `Retry-After` asks for when its queues first overflow.
+const PAUSE_WHEN_THROTTLED: Duration = Duration::from_secs(1);
 const CALL_DEADLINE: Duration = Duration::from_secs(8);
 
 const CHECK_THE_NETWORK: &str =
@@ -109,6 +111,10 @@ impl Cluster {
             () = sleep(SECOND_TRY_AFTER) => None,
         };
         match first_answer {
+            Some(Err(error)) if status(&error) == Some(429) => {
+                sleep(PAUSE_WHEN_THROTTLED).await;
+                request(Client::clone(&client)).await.map_err(Setback::Call)
+            }
             Some(Err(error)) if might_pass(&error) => second.await,
             Some(answer) => answer.map_err(Setback::Call),
             // The server may only be slow, so the first try stays in the race.
@@ -158,8 +164,5 @@ impl Cluster {
 
 /// Whether a new connection, token, CA or API server replica could make the difference.
 fn might_pass(error: &kube::Error) -> bool {
-    match error {
-        kube::Error::Api(status) => matches!(status.code, 401 | 409 | 500..),
-        _ => true,
-    }
+    matches!(status(error), None | Some(401 | 409 | 500..))
 }

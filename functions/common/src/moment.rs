@@ -20,6 +20,10 @@ impl Moment {
         self.wall
     }
 
+    pub fn or_later(self, other: Self) -> Self {
+        Self { steady: self.steady.max(other.steady), wall: self.wall.max(other.wall) }
+    }
+
     /// The longer of the two clocks' answers; zero if `earlier` is in fact later.
     pub fn since(self, earlier: Self) -> Duration {
         let by_wall = self.wall.duration_since(earlier.wall).unwrap_or_default();

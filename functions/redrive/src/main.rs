@@ -3,7 +3,7 @@
 //! SQS may reorder and repeat messages, which does no harm: facts commute.
 
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::ensure;
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
@@ -11,12 +11,10 @@ use futures::{StreamExt, stream};
 use lambda_runtime::{LambdaEvent, service_fn};
 use startline_function::metrics::{self, Metric};
 use startline_function::spool::Message;
-use startline_function::{Aws, Placement, Store, logging, settings};
+use startline_function::{Aws, Placement, Store, logging, settings, time_left};
 
 /// The default batch, all at once; a larger one must not swamp an API server that is just back.
 const AT_ONCE: usize = 10;
-/// Kept for the reply. If the function timed out, the whole batch would come again.
-const MARGIN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {
@@ -47,8 +45,8 @@ async fn main() -> ExitCode {
 }
 
 async fn redrive(store: &Store, event: LambdaEvent<SqsEvent>) -> SqsBatchResponse {
-    let deadline = event.context.deadline() - MARGIN;
-    let attempts = stream::iter(event.payload.records).map(|it| attempt(store, it, deadline));
+    let LambdaEvent { payload: batch, context } = event;
+    let attempts = stream::iter(batch.records).map(|it| attempt(store, it, time_left(&context)));
     let attempts: Vec<_> = attempts.buffer_unordered(AT_ONCE).collect().await;
 
     let ended = |outcome| attempts.iter().filter(move |attempt| attempt.outcome == outcome);
@@ -63,14 +61,12 @@ async fn redrive(store: &Store, event: LambdaEvent<SqsEvent>) -> SqsBatchRespons
     response
 }
 
-async fn attempt(store: &Store, record: SqsMessage, deadline: SystemTime) -> Attempt {
+async fn attempt(store: &Store, record: SqsMessage, limit: Duration) -> Attempt {
     let message_id = record.message_id.unwrap_or_default();
     match Message::decode(&record.body.unwrap_or_default()) {
-        Ok(message) => Attempt {
-            message_id,
-            age: message.age(),
-            outcome: put(store, &message, deadline).await,
-        },
+        Ok(message) => {
+            Attempt { message_id, age: message.age(), outcome: put(store, &message, limit).await }
+        }
         Err(fault) => {
             tracing::error!(message_id, outcome = "failed", "{fault}");
             Attempt { message_id, age: Duration::ZERO, outcome: Outcome::Failed }
@@ -78,11 +74,10 @@ async fn attempt(store: &Store, record: SqsMessage, deadline: SystemTime) -> Att
     }
 }
 
-async fn put(store: &Store, message: &Message, deadline: SystemTime) -> Outcome {
+async fn put(store: &Store, message: &Message, limit: Duration) -> Outcome {
     let Message { delivery, fact, .. } = message;
-    let time_left = deadline.duration_since(SystemTime::now()).unwrap_or_default();
     let job = fact.job.id;
-    match store.put_within(time_left, fact).await {
+    match store.put_within(limit, fact).await {
         Ok(Placement::Stored(namespaces)) => {
             let (stage, namespaces) = (fact.stage.as_str(), namespaces.join(", "));
             tracing::info!(

@@ -23,6 +23,8 @@ pub const REPLY_DEADLINE: Duration = Duration::from_millis(8500);
 
 pub struct Request {
     pub arrived: Instant,
+    /// When the reply must be on its way.
+    pub deadline: Instant,
     pub method: String,
     pub path: String,
     pub headers: HeaderMap,
@@ -87,7 +89,7 @@ impl Handler {
         if name == "workflow_job" {
             self.start_warming_up();
         }
-        let verified = timeout_at(request.deadline(), self.secrets.verify(&signature, body)).await;
+        let verified = timeout_at(request.deadline, self.secrets.verify(&signature, body)).await;
         let verified = verified
             .unwrap_or_else(|_| Err(Fault::new("the webhook's secret could not be read in time")))
             .map_err(|fault| Reply::failed(fault.to_string()))?
@@ -106,8 +108,11 @@ impl Handler {
     }
 
     async fn keep(&self, fact: &Fact, request: &Request) -> Reply {
-        let reserved = if self.spool.is_some() { Spool::DEADLINE } else { Duration::ZERO };
-        match self.store.put_within(request.time_left().saturating_sub(reserved), fact).await {
+        let mut limit = request.time_left();
+        if self.spool.is_some() {
+            limit -= Spool::DEADLINE.min(limit / 2);
+        }
+        match self.store.put_within(limit, fact).await {
             Ok(Placement::Stored(namespaces)) => {
                 let (job, stage) = (&fact.job, fact.stage.as_str());
                 Reply::stored(format!("{job} is {stage} in {}", namespaces.join(", ")))
@@ -120,7 +125,7 @@ impl Handler {
     async fn spool(&self, fact: &Fact, request: &Request, cause: &Fault) -> Reply {
         let Some(spool) = &self.spool else { return Reply::failed(cause.to_string()) };
         let message = Message::new(&request.delivery(), fact);
-        match timeout_at(request.deadline(), spool.send(&message)).await {
+        match timeout_at(request.deadline, spool.send(&message)).await {
             Ok(Ok(())) => Reply::spooled(format!("{} will be stored later: {cause}", fact.job)),
             Ok(Err(fault)) => Reply::failed(format!("{cause}; {fault}")),
             Err(_) => Reply::failed(format!("{cause}; the spool did not answer in time either")),
@@ -153,12 +158,8 @@ impl Request {
             && self.path.trim_end_matches('/').ends_with("/healthz")
     }
 
-    fn deadline(&self) -> Instant {
-        self.arrived + REPLY_DEADLINE
-    }
-
     fn time_left(&self) -> Duration {
-        self.deadline() - Instant::now()
+        self.deadline - Instant::now()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::*;
 use bytes::Bytes;
@@ -10,9 +11,10 @@ use lambda_runtime::{LambdaEvent, service_fn};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use startline_function::time_left;
 use tokio::time::Instant;
 
-use crate::handler::{Handler, Request};
+use crate::handler::{Handler, REPLY_DEADLINE, Request};
 use crate::reply::{CONTENT_TYPE, Reply};
 
 /// The few fields that we need of all four shapes. Any of them may be null.
@@ -48,9 +50,10 @@ enum Caller {
 }
 
 pub async fn run(handler: Arc<Handler>) -> anyhow::Result<()> {
-    let invoke = |event: LambdaEvent<HttpEvent>| async {
+    let handler = &handler;
+    let invoke = |event: LambdaEvent<HttpEvent>| async move {
         let caller = event.payload.caller();
-        let request = event.payload.into_request()?;
+        let request = event.payload.into_request(time_left(&event.context).min(REPLY_DEADLINE))?;
         Ok::<_, lambda_runtime::Error>(caller.response(&handler.answer(request).await))
     };
     lambda_runtime::run(service_fn(invoke)).await.map_err(anyhow::Error::from_boxed)
@@ -66,7 +69,7 @@ impl HttpEvent {
         }
     }
 
-    fn into_request(self) -> Result<Request, &'static str> {
+    fn into_request(self, time_left: Duration) -> Result<Request, &'static str> {
         let headers = self.header_map();
         let method = self.http_method.or_else(|| Some(self.request_context?.http?.method)).ok_or(
             "this is not an HTTP event: call the function through a Function URL, an ALB, \
@@ -80,7 +83,8 @@ impl HttpEvent {
             _ => Ok(body.into()),
         };
         let path = self.path.unwrap_or_default();
-        Ok(Request { arrived: Instant::now(), method, path, headers, body })
+        let arrived = Instant::now();
+        Ok(Request { arrived, deadline: arrived + time_left, method, path, headers, body })
     }
 
     /// API Gateway v1 keeps the sender's case; a `HeaderMap` has none.

@@ -101,8 +101,8 @@ async fn respond(
         tokio::spawn(timeout(BODY_DEADLINE, discard));
     }
     let (method, path) = (head.method.to_string(), head.uri.path().to_owned());
-    let reply =
-        handler.answer(Request { arrived, method, path, headers: head.headers, body }).await;
+    let (deadline, headers) = (arrived + REPLY_DEADLINE, head.headers);
+    let reply = handler.answer(Request { arrived, deadline, method, path, headers, body }).await;
 
     let mut response = Response::new(Full::from(reply.body()));
     *response.status_mut() = reply.status;

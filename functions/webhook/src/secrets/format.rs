@@ -13,11 +13,23 @@ pub fn parse(text: &str) -> Result<Vec<SecretString>, &'static str> {
     if text.contains('\0') {
         return Err("the secret is not UTF-8 text: save it as UTF-8");
     }
-    let secrets = match serde_json::from_str(text) {
+    let lines = text.split(['\r', '\n']).map(str::trim);
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !is_comment(line)).collect();
+    let text = lines.join("\n");
+    let secrets = match serde_json::from_str(&text) {
         Ok(Value::Object(object)) => strings(values_of(object)?)?,
         Ok(Value::Array(list)) => strings(list)?,
-        _ if resembles_json(text) => return Err("the secret looks like JSON but is not: fix it"),
-        _ => text.split(['\r', '\n']).filter(|line| !is_comment(line)).map(Into::into).collect(),
+        _ if resembles_json(&text) || lines.iter().any(|line| resembles_json(line)) => {
+            return Err(
+                "the secret looks like JSON but is not valid: fix it, or save the bare secret",
+            );
+        }
+        _ if lines.len() > 1 && lines.iter().any(|line| line.contains(' ')) => {
+            return Err(
+                "one of several lines has a space: remove it if it is a note, or else use JSON",
+            );
+        }
+        _ => lines.into_iter().map(Into::into).collect(),
     };
     let secrets = secrets.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
     match secrets.map(SecretString::from).collect::<Vec<_>>() {
@@ -59,7 +71,7 @@ fn resembles_json(text: &str) -> bool {
 }
 
 fn is_comment(line: &str) -> bool {
-    line.split_whitespace().next() == Some("#")
+    matches!(line.split_whitespace().next(), Some("#" | "//"))
 }
 
 #[cfg(test)]
@@ -96,6 +108,7 @@ mod tests {
             "new\r\n\r\nold\r\n",
             "new\rold",
             r#"["new", "old"]"#,
+            "// during the rotation\n[\"new\", \"old\"]",
             r#"{"webhook_secret": "new", "PREVIOUS-WEBHOOK-SECRET": "old"}"#,
         ] {
             assert_eq!(secrets(text), ["new", "old"], "{text:?}");
@@ -115,6 +128,8 @@ mod tests {
             (" \n", "empty"),
             (r#"{"webhook_secret": ""}"#, "empty"),
             ("a\nb\nc", "more than two"),
+            ("Webhook secret\nnew", "has a space"),
+            ("json\n[\"new\"]", "looks like JSON"),
             ("{\n\"webhook_secret\": \"new\"", "looks like JSON"),
             ("{'webhook_secret': 'new'}", "looks like JSON"),
             (r#"{"a": "new", "b": "old"}"#, "without the key"),

@@ -1,0 +1,11 @@
+//! The time limit that Lambda sets.
+
+use std::time::{Duration, SystemTime};
+
+/// Kept for the reply: a function that times out tells nobody what it did.
+const MARGIN: Duration = Duration::from_millis(500);
+
+/// How long this invocation may still work.
+pub fn time_left(context: &lambda_runtime::Context) -> Duration {
+    context.deadline().duration_since(SystemTime::now() + MARGIN).unwrap_or_default()
+}

@@ -1,0 +1,11 @@
+//! The webhook and redrive binaries against a real API server, with no rights but the chart's.
+
+mod eks;
+mod lambda;
+mod order;
+mod replies;
+mod rig;
+mod routing;
+mod secrets;
+mod server;
+mod spool;
