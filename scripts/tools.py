@@ -44,13 +44,14 @@ class InstallError(Exception):
     """A failure whose message is all that the user needs."""
 
 
-def run(*command: str | Path) -> None:
+def run(*command: str | Path, cwd: Path | None = None) -> None:
     """Runs one step quietly; its output is shown only if it fails."""
     words = [str(word) for word in command]
     try:
         subprocess.run(
             words,
             check=True,
+            cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -94,6 +95,30 @@ def unpack_emulator(prefix: Path) -> None:
     emulator.parent.mkdir(parents=True)
     emulator.write_bytes(program)
     emulator.chmod(0o755)
+
+
+def find_promtool(prefix: Path) -> None:
+    """conda-forge has no promtool: use the one on PATH, or unpack the distribution's."""
+    promtool = prefix / "bin" / "promtool"
+    promtool.parent.mkdir(parents=True)
+    if installed := shutil.which("promtool"):
+        shutil.copy(installed, promtool)
+        return
+    if not shutil.which("apt-get"):
+        raise InstallError("install Prometheus, so that its promtool is on PATH")
+    with tempfile.TemporaryDirectory(dir=TOOLS) as name:
+        scratch = Path(name)
+        (scratch / "partial").mkdir()
+        # With lists of its own, apt needs no root.
+        apt = ("apt-get", f"-oDir::State::Lists={scratch}", f"-oDir::Cache={scratch}")
+        run(*apt, "update")
+        try:
+            run(*apt, "download", "promtool", cwd=scratch)
+        except InstallError:
+            # Older releases have it in the server's package.
+            run(*apt, "download", "prometheus", cwd=scratch)
+        run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), scratch / "files")
+        shutil.copy(scratch / "files/usr/bin/promtool", promtool)
 
 
 def mirror_providers(prefix: Path) -> None:
@@ -140,6 +165,7 @@ GROUPS = {
         conda=("shellcheck=0.11.0", "actionlint=1.7.12", "tflint=0.62.1"),
         pypi=("ruff==0.17.8", "mypy==2.5.0"),
     ),
+    "alerts": Group(programs=("promtool",), finish=find_promtool),
     "infra": Group(
         programs=("terraform", "tofu", "moto_server"),
         conda=(

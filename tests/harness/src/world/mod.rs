@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use startline_github_double::{Github, Hook, Limits, Options};
+use startline_github_double::{ALL_PERMISSIONS, Github, Hook, JobSpec, Limits, Options};
 
 pub use observe::{is_busy, name_of};
 pub use sets::scale_set;
@@ -32,7 +32,7 @@ use crate::{
     Agent, Cluster, FunctionUrl, Install, Link, Namespace, Node, Process, binary, command,
 };
 
-pub const WEBHOOK_SECRET: &str = "the webhook's secret";
+pub const WEBHOOK_SECRET: &str = "open-sesame-startline";
 
 /// How a [`World`] differs from the usual one.
 #[derive(Default)]
@@ -170,6 +170,23 @@ impl World {
     /// Queues a job in `acme/api`. It runs until [`Github::finish`].
     pub fn queue(&self, labels: &[&str]) -> u64 {
         self.github.queue("acme/api", labels)
+    }
+
+    pub fn queue_many(&self, count: usize, spec: JobSpec) -> Vec<u64> {
+        (0..count).map(|_| self.github.queue_job("acme/api", spec.clone())).collect()
+    }
+
+    pub fn finish(&self, jobs: &[u64]) {
+        jobs.iter().for_each(|job| self.github.finish(*job));
+    }
+
+    /// Fills a Secret with the keys of a new GitHub App that is installed on `scope`.
+    pub async fn use_app(&self, secret: &str, scope: &str) {
+        let app = self.github.add_app(ALL_PERMISSIONS);
+        self.github.install(&app, scope);
+        let id = app.id.to_string();
+        let keys = [("github_app_id", id.as_str()), ("github_app_private_key", &app.pem)];
+        self.put_secret(secret, &keys).await;
     }
 
     /// The agent that was started last.

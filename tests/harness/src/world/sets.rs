@@ -85,6 +85,16 @@ impl Namespace {
         .await
     }
 
+    /// Waits for an Event about a set that has all of these parts.
+    pub async fn event(&self, set: &str, parts: &[&str]) {
+        eventually(&format!("an Event with {parts:?}"), async || {
+            let events = self.events_of(set).await;
+            let found = events.iter().any(|event| parts.iter().all(|part| event.contains(part)));
+            if found { Ok(()) } else { Err(events) }
+        })
+        .await;
+    }
+
     /// The Events about a set, each as `Type Reason: message`.
     pub async fn events_of(&self, set: &str) -> Vec<String> {
         let events = self.list("events").await;

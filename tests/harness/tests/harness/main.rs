@@ -1,4 +1,5 @@
 //! Other tests trust the harness to cause real faults and to notice real harm. These check that.
 
 mod cluster;
+mod demo;
 mod node;

@@ -1,0 +1,66 @@
+//! `make demo` and `make up`: all of Startline on this machine, with a commentary.
+
+mod commentary;
+mod desk;
+mod style;
+mod workflow;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use serde_json::json;
+use startline_harness::{Cluster, World};
+use tokio::signal::unix::{SignalKind, signal};
+
+use style::{Style, heading};
+
+const MAX_RUNNERS: usize = 3;
+const INTERRUPTED: i32 = 130;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let stays_up = match std::env::args().nth(1).as_deref() {
+        Some("play") => false,
+        Some("up") => true,
+        _ => {
+            eprintln!("usage: startline-demo play | up");
+            return ExitCode::FAILURE;
+        }
+    };
+    let mut interrupts = signal(SignalKind::interrupt()).expect("a signal handler");
+    tokio::spawn(async move {
+        interrupts.recv().await;
+        println!("\nStopping. Every process and file of the demo goes with it.");
+        // The harness's reaper sees to that, however this process ends.
+        std::process::exit(if stays_up { 0 } else { INTERRUPTED });
+    });
+
+    let world = start().await;
+    if stays_up {
+        desk::serve(&world).await;
+    } else {
+        workflow::play(&world).await;
+    }
+    ExitCode::SUCCESS
+}
+
+async fn start() -> World {
+    heading("Starting Startline on loopback");
+    let cluster = step("etcd, kube-apiserver and the controller manager", Cluster::shared()).await;
+    let setup = World::setup().on(&cluster).in_namespace("startline").under_lambda();
+    let what = "helm install, the agent, and the function in AWS's Lambda emulator";
+    let world = step(what, setup.start()).await;
+    let spec = json!({"maxRunners": MAX_RUNNERS, "scaleDownDelay": "5s"});
+    let what = format!("the ScaleSet linux, with at most {MAX_RUNNERS} runners");
+    step(&what, world.add_set("linux", spec)).await;
+    println!("  {}", Style::Dim.paint("Those are real. GitHub and the node are simulated."));
+    world
+}
+
+async fn step<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let began = Instant::now();
+    let done = work.await;
+    let took = format!("{:.1} s", began.elapsed().as_secs_f64());
+    println!("  {} {what} {}", Style::Green.paint("✓"), Style::Dim.paint(&took));
+    done
+}
