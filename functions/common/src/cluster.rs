@@ -44,7 +44,7 @@ impl Cluster {
     /// Reads the settings; no call is made yet.
     pub async fn from_env(aws: &Aws) -> anyhow::Result<Self> {
         if let Some(name) = settings::var("STARTLINE_EKS_CLUSTER") {
-            return Ok(Self::eks(aws, &name));
+            return Ok(Self::eks(aws, &name).await);
         }
         let config = Config::infer().await.context(
             "there is no cluster to talk to: set STARTLINE_EKS_CLUSTER or KUBECONFIG, \
@@ -53,8 +53,8 @@ impl Cluster {
         Ok(Self::kubeconfig(config))
     }
 
-    pub fn eks(aws: &Aws, name: &str) -> Self {
-        Self::new(Access::Eks(Eks::new(aws.clone(), name).into()))
+    pub async fn eks(aws: &Aws, name: &str) -> Self {
+        Self::new(Access::Eks(Eks::new(aws, name).await.into()))
     }
 
     pub fn kubeconfig(config: Config) -> Self {

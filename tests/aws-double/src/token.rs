@@ -90,3 +90,42 @@ fn hmac(key: &[u8], text: &str) -> Vec<u8> {
     let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
     mac.chain_update(text).finalize().into_bytes().to_vec()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Presigned by botocore for the cluster `ci`, with this crate's credentials.
+    const URL: &str = "\
+        https://sts.eu-west-1.amazonaws.com/?Action=GetCallerIdentity&Version=2011-06-15\
+        &X-Amz-Algorithm=AWS4-HMAC-SHA256\
+        &X-Amz-Credential=ASIADOUBLE%2F20260302%2Feu-west-1%2Fsts%2Faws4_request\
+        &X-Amz-Date=20260302T091500Z\
+        &X-Amz-Expires=60\
+        &X-Amz-SignedHeaders=host%3Bx-k8s-aws-id\
+        &X-Amz-Security-Token=double%2Fsession%2Btoken%3D%3D\
+        &X-Amz-Signature=f4299d7a31455ccafab2367c1e5be88a6d0c9a3a6656cb9c3cd3c0e6690fc4b6";
+
+    fn check_url(url: &str) -> Result<()> {
+        let token = format!("k8s-aws-v1.{}", BASE64_URL_SAFE_NO_PAD.encode(url));
+        check(&token, "ci", "2026-03-02T09:29:00Z".parse()?)
+    }
+
+    #[test]
+    fn another_signers_token_is_accepted() {
+        check_url(URL).unwrap();
+    }
+
+    #[test]
+    fn no_part_of_a_token_can_be_changed() {
+        for (from, to) in [
+            ("Expires=60", "Expires=61"),
+            ("T091500Z", "T091501Z"),
+            ("amazonaws.com", "example.com"),
+            ("&Version", "&Extra=1&Version"),
+            ("%3Bx-k8s-aws-id", ""),
+        ] {
+            assert!(check_url(&URL.replace(from, to)).is_err(), "{to}");
+        }
+    }
+}

@@ -5,6 +5,7 @@ mod token;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use aws_config::SdkConfig;
 use base64::prelude::*;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -19,7 +20,8 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 const LOOK_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Eks {
-    aws: Aws,
+    aws: SdkConfig,
+    client: aws_sdk_eks::Client,
     name: String,
     address: Cached<Address>,
 }
@@ -31,9 +33,12 @@ struct Address {
 
 impl Eks {
     /// `cluster` is the cluster's name or, as kubeconfig files spell it, its ARN.
-    pub fn new(aws: Aws, cluster: &str) -> Self {
+    pub async fn new(aws: &Aws, cluster: &str) -> Self {
         let name = cluster.rsplit_once(":cluster/").map_or(cluster, |(_, name)| name).to_owned();
-        Self { aws, name, address: Cached::new(LOOK_AGAIN_AFTER_FAILURE) }
+        let aws = aws.config().await.clone();
+        // This reads the system's CAs. Doing it now keeps that work out of the first invocation.
+        let client = aws_sdk_eks::Client::new(&aws);
+        Self { aws, client, name, address: Cached::new(LOOK_AGAIN_AFTER_FAILURE) }
     }
 
     /// Client settings with a new token. A failure casts doubt on the endpoint and CA as well.
@@ -48,7 +53,7 @@ impl Eks {
     }
 
     async fn token(&self, now: Moment) -> Result<secrecy::SecretString, Fault> {
-        let minting = token::mint(self.aws.config().await, &self.name, now.wall());
+        let minting = token::mint(&self.aws, &self.name, now.wall());
         let token = timeout(CALL_DEADLINE, minting).await.context("AWS credentials came too late");
         token.flatten().map_err(|error| {
             Fault::new(format!("cannot sign in to the EKS cluster {}: {error:#}", self.name))
@@ -56,8 +61,7 @@ impl Eks {
     }
 
     async fn describe(&self) -> Result<Address, Fault> {
-        let client = aws_sdk_eks::Client::new(self.aws.config().await);
-        let reply = Box::pin(client.describe_cluster().name(&self.name).send()).await;
+        let reply = Box::pin(self.client.describe_cluster().name(&self.name).send()).await;
         let reply = reply.map_err(|error| {
             Fault::new(format!(
                 "cannot describe the EKS cluster {}: {}. Check STARTLINE_EKS_CLUSTER, and that \

@@ -61,7 +61,7 @@ fn sdk_for(double: &AwsDouble) -> Aws {
 async fn the_token_is_renewed_in_time_and_after_a_long_freeze() {
     let account = Account::with(&startline_harness::Cluster::shared().await).await;
     let arn = format!("arn:aws:eks:{}:{}:cluster/ci", double::REGION, double::ACCOUNT);
-    let cluster = Cluster::eks(&sdk_for(&account.aws), &arn);
+    let cluster = Cluster::eks(&sdk_for(&account.aws), &arn).await;
     let first = cluster.client().await.unwrap();
     first.apiserver_version().await.unwrap();
 
