@@ -1,0 +1,216 @@
+//! When to ask GitHub about a job, and what its answer means.
+
+use jiff::{SignedDuration, Timestamp};
+use startline_model::{
+    Fact, Phase, Reading, Record, Sighting, Stage, Target, payload::WorkflowJob, routing,
+};
+
+/// How long a job may wait for a runner before we ask whether it still does.
+pub const QUIET_AFTER: SignedDuration = SignedDuration::from_mins(2);
+/// The pause between two checks of a job doubles, up to this many times the first.
+const LONGEST_PAUSE: i32 = 5;
+/// A running job asks for no runner, so its lost end is this many times less urgent.
+const RUNNING_PATIENCE: i32 = 5;
+
+/// The reading of a job at a gate that was never seen queued. Unlike `waiting` it holds nothing
+/// back, so the `queued` that follows the approval counts at once.
+const GATED: &str = "gated";
+/// The reading of a job that GitHub would not show. It releases a held job, which must not starve.
+const UNKNOWN: &str = "unknown";
+
+/// When the target is next to be checked. `None` once it is completed.
+pub fn due_at(target: &Target, quiet_after: SignedDuration) -> Option<Timestamp> {
+    let (record, heard) = (&target.record, target.stored.latest());
+    let unsettled = record.gated.is_some()
+        && record.reading.as_ref().is_none_or(|reading| reading.status == GATED);
+    let first = match record.phase() {
+        Phase::Completed => return None,
+        Phase::Waiting if unsettled => return Some(heard),
+        Phase::Waiting | Phase::Gated => quiet_after,
+        Phase::Running => quiet_after * RUNNING_PATIENCE,
+    };
+    let asked = record.reading.as_ref().map_or(heard, |reading| reading.at.max(heard));
+    asked.checked_add(asked.duration_since(heard).clamp(first, first * LONGEST_PAUSE)).ok()
+}
+
+/// What GitHub says about a job.
+#[derive(Clone, Copy, Debug)]
+pub enum Answer<'a> {
+    Job(&'a WorkflowJob),
+    /// The job has not started, and its run has ended. See [`may_be_abandoned`].
+    RunEnded,
+    /// The repository's runs can be read, and this job is not among them.
+    Deleted,
+    /// Missing access looks like a deleted repository, so this proves nothing.
+    Unreadable,
+}
+
+/// Whether the job's run should be read too: GitHub can end a run and leave its jobs queued.
+///
+/// A started job is never closed on its run's word, since that could cost it its pod. Nor is a
+/// young one, whose run may still read as it did before it was re-run.
+pub fn may_be_abandoned(
+    target: &Target,
+    job: &WorkflowJob,
+    quiet_after: SignedDuration,
+    now: Timestamp,
+) -> bool {
+    !matches!(job.status.as_deref(), Some("in_progress" | "completed"))
+        && now.duration_since(target.stored.created) >= quiet_after
+}
+
+/// What to write to a target: the fact first, then the reading.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Update {
+    pub fact: Option<Fact>,
+    pub reading: Option<Reading>,
+}
+
+impl Update {
+    pub fn apply_to(&self, record: &mut Record) {
+        self.fact.iter().for_each(|fact| record.add(fact));
+        record.reading = self.reading.clone().or(record.reading.take());
+    }
+
+    /// Whether it tells more than that the job was looked at.
+    pub fn is_news(&self, record: &Record) -> bool {
+        let mut updated = record.clone();
+        self.apply_to(&mut updated);
+        self.fact.is_some() || updated.phase() != record.phase()
+    }
+}
+
+/// What follows for a stored job from an answer that was asked for at `asked`.
+pub fn settle(record: &Record, answer: Answer<'_>, asked: Timestamp) -> Update {
+    let Some(known) = record.job().filter(|_| record.phase() != Phase::Completed) else {
+        return Update::default();
+    };
+    let reading = |status: &str| Some(Reading { status: status.into(), at: asked });
+    let close = |conclusion: &str| {
+        let sighting = Sighting {
+            job: known.clone(),
+            conclusion: Some(conclusion.into()),
+            ..Sighting::default()
+        };
+        Update {
+            fact: Some(Fact { job: record.job_ref(), stage: Stage::Completed, sighting }),
+            reading: None,
+        }
+    };
+    match answer {
+        Answer::RunEnded => close("abandoned"),
+        Answer::Deleted => close("deleted"),
+        Answer::Unreadable => Update { fact: None, reading: reading(UNKNOWN) },
+        Answer::Job(job) => {
+            let fact = job.as_read(&record.host, &known.repository, known.enterprise.as_deref());
+            let reading = match job.status.as_deref() {
+                Some("completed") => None,
+                Some("waiting") if record.queued.is_none() => reading(GATED),
+                status => reading(status.unwrap_or(UNKNOWN)),
+            };
+            Update {
+                fact: Some(fact).filter(|fact| record.sighting(fact.stage).is_none()),
+                reading,
+            }
+        }
+    }
+}
+
+/// Whether a job that has no target deserves one: it needs a runner, or it holds one of ours.
+pub fn is_worth_storing(fact: &Fact, namespaces: &[String]) -> bool {
+    match fact.stage {
+        Stage::Queued => true,
+        Stage::Assigned => routing::runner_namespace(fact, namespaces).is_some(),
+        Stage::Gated | Stage::Started | Stage::Completed => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use startline_model::Stored;
+
+    use super::*;
+
+    fn minute(number: i64) -> Timestamp {
+        Timestamp::UNIX_EPOCH + SignedDuration::from_mins(number)
+    }
+
+    fn job(status: &str) -> WorkflowJob {
+        WorkflowJob { id: 7, status: Some(status.into()), ..WorkflowJob::default() }
+    }
+
+    fn fact(status: &str) -> Fact {
+        job(status).as_read("github.com", "acme/api", Some("big"))
+    }
+
+    /// A target that heard of these statuses at minute 0.
+    fn target(statuses: &[&str]) -> Target {
+        let mut record = Record::new(&fact("queued").job);
+        statuses.iter().for_each(|status| record.add(&fact(status)));
+        Target { record, stored: Stored::default() }
+    }
+
+    fn read(target: &mut Target, status: &str, at: Timestamp) -> Phase {
+        settle(&target.record, Answer::Job(&job(status)), at).apply_to(&mut target.record);
+        target.record.phase()
+    }
+
+    #[test]
+    fn checks_back_off_up_to_a_limit() {
+        for (status, expected) in
+            [("queued", [2, 4, 8, 16, 26, 36]), ("in_progress", [10, 20, 40, 80, 130, 180])]
+        {
+            let mut target = target(&[status]);
+            for at in expected.map(minute) {
+                assert_eq!(due_at(&target, QUIET_AFTER), Some(at));
+                read(&mut target, status, at);
+            }
+        }
+        assert_eq!(due_at(&target(&["queued", "completed"]), QUIET_AFTER), None);
+    }
+
+    #[test]
+    fn a6_a_job_seen_both_queued_and_gated_is_settled_at_once_and_released_later() {
+        let mut target = target(&["queued", "waiting"]);
+        assert_eq!(due_at(&target, QUIET_AFTER), Some(minute(0)));
+        assert_eq!(read(&mut target, "waiting", minute(1)), Phase::Gated);
+        assert_eq!(due_at(&target, QUIET_AFTER), Some(minute(3)));
+        assert_eq!(read(&mut target, "queued", minute(3)), Phase::Waiting);
+    }
+
+    #[test]
+    fn a6_an_earlier_check_does_not_hold_back_an_approval() {
+        let mut target = target(&["waiting"]);
+        assert_eq!(read(&mut target, "waiting", minute(2)), Phase::Gated);
+        target.record.add(&fact("queued"));
+        assert_eq!(target.record.phase(), Phase::Waiting);
+        assert_eq!(due_at(&target, QUIET_AFTER), Some(minute(0)), "it may be a late first event");
+    }
+
+    #[test]
+    fn a_job_that_cannot_be_read_is_neither_closed_nor_held() {
+        let mut target = target(&["queued", "waiting"]);
+        read(&mut target, "waiting", minute(1));
+        settle(&target.record, Answer::Unreadable, minute(3)).apply_to(&mut target.record);
+        assert_eq!(target.record.phase(), Phase::Waiting);
+    }
+
+    #[test]
+    fn c5_only_an_old_unstarted_job_is_closed_on_its_runs_word() {
+        let doubted = |status, now| {
+            may_be_abandoned(&target(&["queued"]), &job(status), QUIET_AFTER, minute(now))
+        };
+        assert!(doubted("queued", 2) && doubted("waiting", 2));
+        assert!(!doubted("queued", 1) && !doubted("in_progress", 60));
+    }
+
+    #[test]
+    fn a_reading_keeps_the_enterprise_and_repeats_no_fact() {
+        let record = target(&["queued"]).record;
+        assert!(!settle(&record, Answer::Job(&job("queued")), minute(2)).is_news(&record));
+        assert_eq!(
+            settle(&record, Answer::Job(&job("completed")), minute(2)).fact,
+            Some(fact("completed"))
+        );
+    }
+}

@@ -1,0 +1,215 @@
+//! The order in which repositories are searched for jobs that we never heard of.
+//!
+//! Nothing lists an organization's queued jobs, so each repository is asked. Recently active ones
+//! take turns with a round over all of them, so that neither can starve the other.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub const RECENT_FOR: SignedDuration = SignedDuration::from_hours(1);
+const MOST_RECENT: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// List this page of all repositories, from 1, and call [`Scan::listed_repositories`].
+    Repositories { page: u32 },
+    /// List the runs that have not ended, and call [`Scan::listed_runs`].
+    Runs { repository: String },
+    /// Read the run's jobs, and call [`Scan::read_jobs`].
+    Jobs { repository: String, run: u64 },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Recent {
+    active_at: Timestamp,
+    scanned_at: Option<Timestamp>,
+}
+
+/// One walk over all repositories.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Round {
+    pages_listed: u32,
+    all_listed: bool,
+    left: VecDeque<String>,
+    /// Something could not be read, so it does not count as a full pass.
+    flawed: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scan {
+    recent: BTreeMap<String, Recent>,
+    round: Round,
+    /// The repository in hand, and its runs whose jobs are still to be read.
+    open: (String, VecDeque<u64>),
+    rounds_turn: bool,
+    last_full_pass: Option<Timestamp>,
+    #[serde(skip)]
+    scanned_this_pass: BTreeSet<String>,
+    #[serde(skip)]
+    round_rests: bool,
+}
+
+impl Scan {
+    /// Starts a pass, in which each repository is scanned at most once.
+    pub fn begin(&mut self, now: Timestamp) {
+        self.scanned_this_pass.clear();
+        self.round_rests = false;
+        let mut times: Vec<_> = self.recent.values().map(|recent| recent.active_at).collect();
+        times.sort_unstable();
+        let crowded_out = times.iter().rev().nth(MOST_RECENT).copied();
+        self.recent.retain(|_, recent| {
+            Some(recent.active_at) > crowded_out
+                && now.duration_since(recent.active_at) < RECENT_FOR
+        });
+    }
+
+    /// Tells of a push, a job or anything else that makes more jobs likely.
+    pub fn saw_activity(&mut self, repository: &str, at: Timestamp) {
+        let recent = self
+            .recent
+            .entry(repository.to_lowercase())
+            .or_insert(Recent { active_at: at, scanned_at: None });
+        recent.active_at = recent.active_at.max(at);
+    }
+
+    /// When a round last ended that had read every repository.
+    pub fn last_full_pass(&self) -> Option<Timestamp> {
+        self.last_full_pass
+    }
+
+    /// `None` ends the pass. A step is offered until its outcome is told, so a pass may stop anywhere.
+    pub fn next(&mut self, now: Timestamp) -> Option<Step> {
+        if let (repository, Some(&run)) = (&self.open.0, self.open.1.front()) {
+            return Some(Step::Jobs { repository: repository.clone(), run });
+        }
+        self.round.left.retain(|repository| !self.scanned_this_pass.contains(repository));
+        if self.round.all_listed && self.round.left.is_empty() {
+            let ended = std::mem::take(&mut self.round);
+            self.last_full_pass = if ended.flawed { self.last_full_pass } else { Some(now) };
+            self.round_rests = true;
+        }
+        let unscanned = self
+            .recent
+            .iter()
+            .filter(|(repository, _)| !self.scanned_this_pass.contains(*repository));
+        let recent = unscanned
+            .min_by_key(|(_, recent)| (recent.scanned_at, std::cmp::Reverse(recent.active_at)));
+        let recent = recent.map(|(repository, _)| Step::Runs { repository: repository.clone() });
+        let round = (!self.round_rests).then(|| match self.round.left.front() {
+            Some(repository) => Step::Runs { repository: repository.clone() },
+            None => Step::Repositories { page: self.round.pages_listed + 1 },
+        });
+        if self.rounds_turn { round.or(recent) } else { recent.or(round) }
+    }
+
+    pub fn listed_repositories(
+        &mut self,
+        repositories: impl IntoIterator<Item = String>,
+        more: bool,
+    ) {
+        self.round
+            .left
+            .extend(repositories.into_iter().map(|repository| repository.to_lowercase()));
+        self.round.pages_listed += 1;
+        self.round.all_listed = !more;
+    }
+
+    pub fn listed_runs(&mut self, repository: &str, runs: BTreeSet<u64>, now: Timestamp) {
+        if !runs.is_empty() {
+            self.saw_activity(repository, now);
+        }
+        if let Some(recent) = self.recent.get_mut(repository) {
+            recent.scanned_at = Some(now);
+        }
+        self.rounds_turn = self.round.left.front().is_none_or(|next| next != repository);
+        self.round.left.retain(|left| left != repository);
+        self.scanned_this_pass.insert(repository.into());
+        self.open = (repository.into(), runs.into_iter().collect());
+    }
+
+    pub fn read_jobs(&mut self) {
+        self.open.1.pop_front();
+    }
+
+    /// Passes over a step that failed. A later pass comes back to it.
+    pub fn failed(&mut self, step: &Step, now: Timestamp) {
+        match step {
+            Step::Repositories { .. } => return self.round_rests = true,
+            Step::Runs { repository } => self.listed_runs(repository, BTreeSet::new(), now),
+            Step::Jobs { .. } => self.read_jobs(),
+        }
+        self.round.flawed = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn minute(number: i64) -> Timestamp {
+        Timestamp::UNIX_EPOCH + SignedDuration::from_mins(number)
+    }
+
+    /// A pass of at most `steps` over r0 to r5, three to a page. Those named `busy*` have two open runs.
+    fn pass(scan: &mut Scan, now: Timestamp, steps: usize, failing: &str) -> String {
+        let mut trail = Vec::new();
+        scan.begin(now);
+        while let Some(step) = scan.next(now).filter(|_| trail.len() < steps) {
+            let name = match &step {
+                Step::Repositories { page } => format!("page{page}"),
+                Step::Runs { repository } => repository.clone(),
+                Step::Jobs { run, .. } => format!("run{run}"),
+            };
+            match step {
+                _ if name == failing => scan.failed(&step, now),
+                Step::Repositories { page } => scan.listed_repositories(
+                    (page * 3 - 3..page * 3).map(|n| format!("r{n}")),
+                    page < 2,
+                ),
+                Step::Runs { .. } if name.starts_with("busy") => {
+                    scan.listed_runs(&name, [1, 2].into(), now)
+                }
+                Step::Runs { .. } => scan.listed_runs(&name, [].into(), now),
+                Step::Jobs { .. } => scan.read_jobs(),
+            }
+            trail.push(name);
+        }
+        *scan = serde_json::from_str(&serde_json::to_string(scan).unwrap()).unwrap();
+        trail.join(" ")
+    }
+
+    #[test]
+    fn recent_repositories_go_first_and_take_turns_with_all_others() {
+        let mut scan = Scan::default();
+        scan.saw_activity("r4", minute(0));
+        scan.saw_activity("R5", minute(1));
+        assert_eq!(pass(&mut scan, minute(2), 99, ""), "r5 page1 r0 r4 r1 r2 page2 r3");
+        assert_eq!(scan.last_full_pass(), Some(minute(2)));
+        assert_eq!(pass(&mut scan, minute(62), 99, ""), "page1 r0 r1 r2 page2 r3 r4 r5");
+    }
+
+    #[test]
+    fn one_step_a_pass_still_reaches_everything() {
+        let mut scan = Scan::default();
+        scan.saw_activity("busy-a", minute(1));
+        scan.saw_activity("busy-b", minute(0));
+        let trail: Vec<_> = (2..32).map(|now| pass(&mut scan, minute(now), 1, "")).collect();
+        assert_eq!(trail[..9].join(" "), "busy-a run1 run2 page1 r0 busy-b run1 run2 r1");
+        assert!(scan.last_full_pass().is_some());
+    }
+
+    #[test]
+    fn c6_a_round_with_a_failure_is_no_full_pass() {
+        for failing in ["page2", "r1", "run2"] {
+            let mut scan = Scan::default();
+            scan.saw_activity("busy", minute(0));
+            pass(&mut scan, minute(1), 99, failing);
+            assert_eq!(scan.last_full_pass(), None, "{failing}");
+            pass(&mut scan, minute(2), 99, "");
+            assert_eq!(scan.last_full_pass(), Some(minute(2)), "{failing}");
+        }
+    }
+}
