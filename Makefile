@@ -9,7 +9,7 @@ sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $
 
 -include packaging/deploy.mk
 
-.PHONY: help tools build test test-rust lint lint-rust lint-scripts lint-charts demo up generate
+.PHONY: help tools build test test-rust chaos lint lint-rust lint-scripts lint-charts demo up generate
 
 help: ## List these targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -32,6 +32,9 @@ test: test-rust test-infra ## Run every test
 
 test-rust: tools build ## Run the Rust tests; ONLY=text picks them by name
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+chaos: tools build ## Run 2,000 jobs while processes are killed and deliveries dropped; SEED=n
+	cargo test --locked --workspace --test crowds -- --ignored --nocapture chaos
 
 lint: lint-rust lint-scripts lint-charts lint-infra ## Run every linter
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
+use crate::process::variables;
 use crate::{Process, command, eventually, http_client, reserve_port, tool};
 
 /// One Lambda execution environment. Like a real one, it takes one invocation at a time.
@@ -25,7 +26,7 @@ impl Emulator {
         let mut emulator = command(tool("aws-lambda-rie"));
         emulator
             .env("AWS_LAMBDA_FUNCTION_NAME", name)
-            .envs(function.get_envs().filter_map(|(name, value)| Some((name, value?))))
+            .envs(variables(function))
             // Without these two it listens on every interface.
             .args(["--runtime-interface-emulator-address", &address.to_string()])
             .args(["--runtime-api-address", &runtime_api.to_string()])

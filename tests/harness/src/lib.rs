@@ -48,7 +48,7 @@ pub use namespace::Namespace;
 pub use node::{Conduct, Entry, Happening, Journal, Node};
 pub use paths::{binary, github_samples, repository, tool};
 pub use pki::Pki;
-pub use process::{Output, Process, command, run};
+pub use process::{Output, Process, again, command, run};
 pub use reaper::{scratch_dir, scratch_file};
 pub use wait::{Outcome, PATIENCE, eventually, throughout, within};
 pub use world::{Setup, WEBHOOK_SECRET, Webhook, World, is_busy, name_of, scale_set};

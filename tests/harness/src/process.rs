@@ -31,6 +31,17 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A copy of a command that was made by [`command`], to run it once more.
+pub fn again(original: &Command) -> Command {
+    let mut copy = command(original.get_program());
+    copy.args(original.get_args()).envs(variables(original));
+    copy
+}
+
+pub(crate) fn variables(command: &Command) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    command.get_envs().filter_map(|(name, value)| Some((name, value?)))
+}
+
 /// What a finished command left.
 #[derive(Debug)]
 pub struct Output {

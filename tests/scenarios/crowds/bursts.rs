@@ -58,8 +58,8 @@ async fn a9_after_100_cancelled_jobs_only_the_minimum_is_left() {
 #[tokio::test]
 async fn b5_jobs_that_github_holds_back_share_one_spare_until_they_are_released() {
     let _turn = MACHINE.lock().await;
-    let setup = World::setup().unlimited().timing("stallAfter", "4s");
-    let world = setup.timing("auditInterval", "1s").start().await;
+    let setup = World::setup().timing("stallAfter", "4s");
+    let world = setup.auditing().start().await;
     world.add_set("linux", json!({})).await;
     let run = world.github.start_run("acme/api");
     world.github.set_max_parallel(run, Some(0));

@@ -20,7 +20,7 @@ enum Call {
 async fn prepare() -> (World, Link) {
     let setup = World::setup().without_agent().timing("leaseDuration", "6s");
     let setup = setup.timing("configWait", "2s").timing("exitWait", "2s");
-    let world = setup.timing("auditInterval", "2s").start().await;
+    let world = setup.auditing().start().await;
     let link = Link::to(&world.cluster).await;
     world.start_agent_behind(&link).await;
     world.add_set("linux", json!({})).await;

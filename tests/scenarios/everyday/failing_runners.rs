@@ -44,7 +44,7 @@ async fn e1_a_pod_lost_with_its_node_frees_its_slot() {
 
 #[tokio::test]
 async fn e2_a_dead_runners_pod_does_not_wait_for_github() {
-    let world = World::setup().timing("auditInterval", "1s").start().await;
+    let world = World::setup().auditing().start().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     let dead = world.idle_runners(1).await.remove(0);
     world.github.fail("DELETE", "/actions/runners/", usize::MAX, Fault::Status(422));
@@ -75,8 +75,9 @@ async fn e3_an_image_that_cannot_be_pulled_is_named_and_bounded() {
 
 #[tokio::test]
 async fn e4_a_pod_waits_for_its_node_however_long_that_takes() {
-    let waits = ["auditInterval", "stallAfter", "offlineAfter", "configWait", "exitWait"];
-    let setup = waits.iter().fold(World::setup(), |setup, wait| setup.timing(wait, "1s"));
+    let waits = ["stallAfter", "offlineAfter", "configWait", "exitWait"];
+    let setup =
+        waits.iter().fold(World::setup().auditing(), |setup, wait| setup.timing(wait, "1s"));
     let world = setup.start().await;
     world.add_set("linux", json!({})).await;
     world.node.set(Conduct::Unschedulable);
@@ -130,7 +131,7 @@ async fn e6_a_pod_goes_when_its_runner_is_oom_killed_though_a_sidecar_lives() {
 
 #[tokio::test]
 async fn e7_offline_runners_are_replaced_gradually_and_busy_ones_kept() {
-    let setup = World::setup().timing("auditInterval", "1s").timing("offlineAfter", "3s");
+    let setup = World::setup().auditing().timing("offlineAfter", "3s");
     let world = setup.start().await;
     world.add_set("linux", json!({"minRunners": 6})).await;
     let busy = world.running(world.queue(&["linux"])).await;
@@ -204,7 +205,7 @@ async fn g12_a_runner_waits_for_its_mesh_and_the_pod_still_ends_with_the_job() {
 
 #[tokio::test]
 async fn the_audit_finds_unknown_jobs_and_stray_registrations_and_touches_only_ours() {
-    let world = World::setup().timing("auditInterval", "1s").start().await;
+    let world = World::setup().auditing().start().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     let ours = world.idle_runners(1).await.remove(0);
     let (claim, _serial) = ours.rsplit_once('-').unwrap();

@@ -29,7 +29,7 @@ async fn g2_a_duplicate_set_waits_and_takes_over_when_the_first_goes() {
 
 #[tokio::test]
 async fn g3_installs_of_the_same_name_leave_each_others_runners_alone() {
-    let auditing = || World::setup().timing("auditInterval", "1s");
+    let auditing = || World::setup().auditing();
     let staying = auditing().start().await;
     let leaving = auditing().github(&staying.github).start().await;
     for world in [&staying, &leaving] {

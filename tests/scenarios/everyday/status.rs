@@ -55,7 +55,7 @@ async fn events_tell_of_a_problem_once_and_of_its_end() {
 
 #[tokio::test]
 async fn at_rest_the_agent_writes_nothing_but_its_lease() {
-    let world = World::setup().timing("auditInterval", "1s").start().await;
+    let world = World::setup().auditing().start().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     world.status_shows("linux", json!({"idle": 1})).await;
     world.settles_at(1).await;

@@ -73,7 +73,7 @@ async fn b4_a_runner_taken_by_a_job_without_labels_is_busy_and_replaced() {
 
 /// Two sets that no event can tell apart: they differ only in their runner group.
 async fn twins_in(groups: [Group; 2]) -> World {
-    let setup = World::setup().timing("stallAfter", "2s").timing("auditInterval", "1s");
+    let setup = World::setup().timing("stallAfter", "2s").auditing();
     let world = setup.start().await;
     for group in groups {
         let name = group.name.clone();

@@ -77,6 +77,11 @@ impl Setup {
         self
     }
 
+    /// An audit every second. Under GitHub's rate limits the agent would space them further.
+    pub fn auditing(self) -> Self {
+        self.unlimited().timing("auditInterval", "1s")
+    }
+
     /// Runs the webhook under the Lambda emulator instead of as a server.
     pub fn under_lambda(self) -> Self {
         Self { under_lambda: true, ..self }
@@ -205,7 +210,8 @@ impl World {
         self.adopt(Agent::start_behind(&self.install, link).await)
     }
 
-    fn adopt(&self, agent: Agent) -> Arc<Agent> {
+    /// Counts an agent that the test started as one of this world's.
+    pub fn adopt(&self, agent: Agent) -> Arc<Agent> {
         let agent = Arc::new(agent);
         self.agents.lock().push(agent.clone());
         agent

@@ -1,7 +1,9 @@
 //! What must hold whatever the scenario. Every [`World`] checks it as it ends.
 
+use std::collections::HashSet;
+
 use super::WEBHOOK_SECRET;
-use crate::World;
+use crate::{Call, World};
 
 impl Drop for World {
     fn drop(&mut self) {
@@ -32,8 +34,11 @@ impl World {
         if self.runners.name != self.install.name {
             calls.extend(self.runners.audit());
         }
-        calls.retain(|call| call.denied);
-        assert!(calls.is_empty(), "the chart's Roles do not allow {:?}", calls[0]);
+        // An API server that has just started denies everything until it has read the Roles.
+        let right = |call: &Call| (call.user.clone(), call.verb.clone(), call.resource.clone());
+        let granted: HashSet<_> = calls.iter().filter(|call| !call.denied).map(right).collect();
+        let lacking = calls.iter().find(|call| !granted.contains(&right(call)));
+        assert!(lacking.is_none(), "the chart's Roles do not allow {lacking:?}");
     }
 
     fn logs_hold_no_panic_and_no_secret(&self) {

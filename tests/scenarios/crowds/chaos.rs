@@ -1,0 +1,183 @@
+//! `make chaos`: many jobs while deliveries are dropped and every process is killed at random.
+
+use std::cell::{Cell, RefCell};
+use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use serde_json::json;
+use startline_github_double::{Fate, JobSpec, Status};
+use startline_harness::{
+    Agent, Cluster, Process, Webhook, World, again, binary, command, reserve_port, run,
+    scratch_dir, within,
+};
+use tokio::time::sleep;
+
+const JOBS: usize = 2000;
+const JOBS_A_RUN: usize = 20;
+const RUN_EVERY: Duration = Duration::from_secs(2);
+const SWEEP_EVERY: Duration = Duration::from_secs(10);
+const LONGEST_RECOVERY: Duration = Duration::from_mins(20);
+/// The sets overlap, so runners take jobs that they were not started for.
+const SETS: [(&str, &[&str]); 3] =
+    [("plain", &["linux"]), ("gpu", &["linux", "gpu"]), ("arm", &["linux", "arm64"])];
+
+/// The processes that can be killed, each replaced when it has ended, as Kubernetes or Lambda would.
+struct Stack {
+    world: World,
+    agents: RefCell<Vec<Arc<Agent>>>,
+    webhook: RefCell<Process>,
+    webhook_address: SocketAddr,
+    /// Of agents, webhooks and API servers.
+    kills: [Cell<u32>; 3],
+}
+
+impl Stack {
+    async fn start() -> Self {
+        let setup = World::setup().on(&Cluster::private(&[]).await).unlimited();
+        let setup = setup.timing("auditInterval", "10s").timing("configWait", "10s");
+        let world = setup.timing("exitWait", "5s").start().await;
+        for (name, labels) in SETS {
+            let spec = json!({"labels": labels, "maxRunners": 40, "scaleDownDelay": "5s"});
+            world.add_set(name, spec).await;
+        }
+        let webhook_address = reserve_port();
+        world.github.edit_hook(world.hook, |hook| hook.url = format!("http://{webhook_address}/"));
+        Self {
+            agents: RefCell::new(vec![world.agent(), world.start_agent().await]),
+            webhook: RefCell::new(start_webhook(&world, webhook_address)),
+            kills: Default::default(),
+            webhook_address,
+            world,
+        }
+    }
+
+    /// Kills each kind of process equally often, in a random order and at random times.
+    async fn sabotage(&self, mut random: Rng) {
+        loop {
+            let mut victims = [0, 1, 2];
+            random.shuffle(&mut victims);
+            for victim in victims {
+                sleep(Duration::from_millis(random.u64(3_000..20_000))).await;
+                self.kills[victim].update(|kills| kills + 1);
+                match victim {
+                    0 => self.agents.borrow().iter().for_each(|agent| agent.kill()),
+                    1 => self.webhook.borrow().kill(),
+                    _ => self.world.cluster.restart_api_server().await,
+                }
+            }
+        }
+    }
+
+    async fn replace_what_ends(&self, agent: &Command) {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            for slot in self.agents.borrow_mut().iter_mut().filter(|it| it.exit_status().is_some())
+            {
+                *slot = self.world.adopt(Agent::spawn(again(agent)));
+            }
+            if self.webhook.borrow().exit_status().is_some() {
+                self.webhook.replace(start_webhook(&self.world, self.webhook_address));
+            }
+        }
+    }
+
+    async fn keep_sweeping(&self) {
+        let (world, secret) = (&self.world, scratch_dir("github-secret"));
+        for (key, value) in [
+            ("github_token", world.github.admin_token()),
+            ("github_config_url", "https://github.com/acme".into()),
+            ("github_api_url", world.github.api_url()),
+        ] {
+            std::fs::write(secret.join(key), value).unwrap();
+        }
+        loop {
+            let mut sweeper = command(binary("startline-sweeper"));
+            sweeper
+                .env("KUBECONFIG", world.install.function_kubeconfig())
+                .env("STARTLINE_NAMESPACES", &world.name)
+                .env("STARTLINE_GITHUB_SECRET_DIRS", &secret);
+            // A pass may fail while the API server is away; the next one makes up for it.
+            run(sweeper).await;
+            sleep(SWEEP_EVERY).await;
+        }
+    }
+}
+
+fn start_webhook(world: &World, address: SocketAddr) -> Process {
+    let mut webhook = Webhook::command(&world.install);
+    webhook.env("STARTLINE_LISTEN", address.to_string());
+    Process::spawn("webhook", webhook)
+}
+
+/// Half of the dropped deliveries show as failed in GitHub's log; the others leave no trace.
+fn drop_one_delivery_in_ten(world: &World, mut random: Rng) {
+    world.github.on_event(move |_| match random.u8(0..20) {
+        0 => Fate::Lose,
+        1 => Fate::Fail(502),
+        _ => Fate::Send,
+    });
+}
+
+async fn queue_the_jobs(world: &World, mut random: Rng) {
+    for _ in 0..JOBS / JOBS_A_RUN {
+        let run = world.github.start_run(&format!("acme/repo-{}", random.u8(0..10)));
+        for _ in 0..JOBS_A_RUN {
+            let (_, labels) = random.choice(SETS).unwrap();
+            let duration = Duration::from_millis(random.u64(500..5_000));
+            world.github.add_job(run, JobSpec::new(labels).lasting(duration));
+        }
+        sleep(RUN_EVERY).await;
+    }
+}
+
+async fn all_jobs_end(world: &World) {
+    within(LONGEST_RECOVERY, "every job to end", async || {
+        let jobs = world.github.jobs();
+        let open = jobs.iter().filter(|job| job.status != Status::Completed).count();
+        if open == 0 { Ok(()) } else { Err(format!("{open} open jobs")) }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "takes about ten minutes: run `make chaos`"]
+async fn no_job_is_lost_and_none_is_killed() {
+    let seed = std::env::var("SEED").map_or(fastrand::u64(..), |it| it.parse().expect("a number"));
+    println!("SEED={seed}");
+    let (mut random, stack, began) = (Rng::with_seed(seed), Stack::start().await, Instant::now());
+    let world = &stack.world;
+    let agent = Agent::command(&world.install, None).await;
+    drop_one_delivery_in_ten(world, random.fork());
+
+    let trial = async {
+        let queueing = queue_the_jobs(world, random.fork());
+        tokio::select! {
+            () = async { queueing.await; all_jobs_end(world).await } => {}
+            () = stack.sabotage(random.fork()) => {}
+        }
+        println!("Every job had ended after {:.0?}.", began.elapsed());
+        // The sabotage may have been cut short between a kill and the restart.
+        world.cluster.restart_api_server().await;
+        within(LONGEST_RECOVERY, "the pods to go", async || world.pods().await.is_empty()).await;
+        world.at_rest().await;
+    };
+    tokio::select! {
+        () = trial => {}
+        () = stack.keep_sweeping() => {}
+        () = stack.replace_what_ends(&agent) => {}
+    }
+
+    let jobs = world.github.jobs();
+    let succeeded = jobs.iter().filter(|job| job.conclusion == Some("success") && !job.killed);
+    let (succeeded, pods) = (succeeded.count(), world.node.journal().created().len());
+    let [agents, webhooks, api_servers] = stack.kills.each_ref().map(Cell::get);
+    println!(
+        "{succeeded} of {JOBS} jobs succeeded on {pods} pods; nothing was left after {:.0?}. \
+         Killed: the agents {agents} times, the function {webhooks}, the API server {api_servers}.",
+        began.elapsed()
+    );
+    assert_eq!(succeeded, JOBS);
+}
