@@ -111,6 +111,17 @@ impl Client {
         }
     }
 
+    /// Like [`Client::budget_id`], for [`Client::app_rate`].
+    pub fn app_budget_id(&self) -> String {
+        match &self.0.link.credential.0 {
+            Kind::App { app, .. } => format!(
+                "app-{}",
+                digest([&self.0.link.transport.api, &app.fingerprint].map(String::as_str), 8)
+            ),
+            Kind::Token(_) => self.budget_id(),
+        }
+    }
+
     fn identity(&self) -> Arc<Identity> {
         self.0.identity.lock().clone()
     }

@@ -95,6 +95,11 @@ impl Reply {
         Error::Retry(format!("GitHub answered {} for {}", self.summary(), self.route))
     }
 
+    /// When it arrived, by GitHub's clock.
+    pub fn github_time(&self) -> Timestamp {
+        self.received.checked_add(self.drift()).unwrap_or(self.received)
+    }
+
     /// How far GitHub's clock is ahead of ours.
     pub(crate) fn drift(&self) -> SignedDuration {
         let date =

@@ -170,7 +170,9 @@ fn conditional(request: &Request, mut reply: Reply) -> Reply {
     if request.method != "GET" || reply.status != 200 {
         return reply;
     }
-    let etag = format!("W/\"{}\"", hex::encode(Sha256::digest(&reply.body)));
+    // As observed on github.com: the tag covers the token and the body, but not the URL.
+    let token = request.header("authorization").unwrap_or_default();
+    let etag = format!("W/\"{}\"", hex::encode(Sha256::digest(format!("{token}:{}", reply.body))));
     if request.header("if-none-match") == Some(&etag) {
         reply = Reply::empty(304);
     }
