@@ -373,7 +373,7 @@ spec:
                 type: object
               conditions:
                 default: []
-                description: "`Ready`, `Scaling` and `Isolated`. A false one names the cause and the fix."
+                description: "`Ready`, `Scaling`, `Isolated` and `CrdsCurrent`. A false one names the cause and the fix."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

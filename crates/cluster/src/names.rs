@@ -4,6 +4,8 @@ use startline_model::SetKey;
 
 /// Label on a set's claim, pods, Secrets and disruption budget.
 pub const KEY: &str = "startline.dev/key";
+/// Selects what does not have that label.
+pub const WITHOUT_KEY: &str = "!startline.dev/key";
 /// One-way label on a pod whose runner has taken a job.
 pub const BUSY: &str = "startline.dev/busy";
 /// One-way label on a deregistered pod; the value is when, in Unix seconds.
@@ -19,6 +21,9 @@ pub const WORKFLOW: &str = "startline.dev/workflow";
 pub const JOB: &str = "startline.dev/job";
 pub const JOB_ID: &str = "startline.dev/job-id";
 
+/// Annotation on a target of which the sweeper brought news that no delivery had.
+pub const RECOVERED: &str = "startline.dev/recovered";
+
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
@@ -31,7 +36,9 @@ pub const LEADER_LEASE: &str = "startline-agent";
 /// The ConfigMap with the sweeper's cursors.
 pub const SWEEPER_STATE: &str = "startline-sweeper";
 
+pub const CLAIM_PREFIX: &str = "startline-";
+
 /// The name of a set's claim, and of its disruption budget.
 pub fn claim(key: &SetKey) -> String {
-    format!("startline-{key}")
+    format!("{CLAIM_PREFIX}{key}")
 }

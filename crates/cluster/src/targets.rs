@@ -6,7 +6,10 @@ use kube::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use startline_model::{Fact, JobRef, Reading, Record, Stage, Stored, Target};
+
+use crate::names;
 
 /// One job's demand for a runner. The functions write it, and the agent deletes it in the end.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,6 +76,13 @@ pub async fn apply_reading(
 ) -> kube::Result<ScaleTarget> {
     let record = Record { reading: Some(reading), ..Record::new(job) };
     write(client, namespace, params("reading"), record).await
+}
+
+/// Notes that the sweeper, not a delivery, brought news of the job. The agent counts these.
+pub async fn mark_recovered(client: &Client, namespace: &str, job: &JobRef) -> kube::Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {names::RECOVERED: "true"}}}));
+    let targets = Api::<ScaleTarget>::namespaced(client.clone(), namespace);
+    targets.patch(&job.target_name(), &PatchParams::default(), &patch).await.map(drop)
 }
 
 /// Proves that a fact could be stored, without storing one.

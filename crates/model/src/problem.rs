@@ -29,8 +29,6 @@ reasons! {
     /// Another ScaleSet or install holds this key.
     Duplicate,
     Suspended,
-    /// The cluster's CRDs would drop a field that this agent knows.
-    CrdOutdated,
     /// The API server refused a call that the set needs, such as creating its claim.
     ClusterRefused,
     SecretMissing,
@@ -76,6 +74,10 @@ reasons! {
     // Isolated=False: a warning.
     /// Jobs can read the Secrets of the namespace that holds the GitHub credentials.
     CredentialsExposed,
+
+    // CrdsCurrent=False: a warning.
+    /// The cluster's CRDs would drop a field that this agent knows.
+    CrdOutdated,
 }
 
 impl Reason {

@@ -11,6 +11,8 @@ use crate::{Fact, Job, JobRef, Reading, Sighting, Stage};
 /// GitHub cancels a job after 24 hours in the queue, and after 5 days on a runner.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(25);
 const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(6 * 24);
+/// How long a runner has to pick up a job that GitHub gave it.
+const LONGEST_OFFER: SignedDuration = SignedDuration::from_mins(1);
 
 /// One job's demand for a runner: the stages at which it was seen, in no order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -98,13 +100,24 @@ impl Record {
             && self.reading.as_ref().is_some_and(|reading| reading.status == "waiting");
         if self.completed.is_some() {
             Phase::Completed
-        } else if self.started.is_some() || self.assigned.is_some() {
+        } else if (self.started.is_some() || self.assigned.is_some()) && !self.is_back_in_queue() {
             Phase::Running
         } else if self.queued.is_some() && !held {
             Phase::Waiting
         } else {
             Phase::Gated
         }
+    }
+
+    /// GitHub takes a job back from a runner that does not pick it up, and need send no event.
+    fn is_back_in_queue(&self) -> bool {
+        let Some(reading) = self.reading.as_ref().filter(|reading| reading.status == "queued")
+        else {
+            return false;
+        };
+        self.assigned.as_ref().is_none_or(|assigned| {
+            assigned.at.is_some_and(|at| reading.at.duration_since(at) > LONGEST_OFFER)
+        })
     }
 }
 
@@ -141,5 +154,56 @@ impl Target {
             Phase::Running => self.stored.latest() + LONGEST_RUN,
             Phase::Waiting | Phase::Gated => self.stored.latest() + LONGEST_WAIT,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    /// Seen at these stages at second 1000, and then read by the sweeper.
+    fn record(stages: &[Stage], reading: Option<(&str, i64)>) -> Record {
+        let job = JobRef { host: "github.com".into(), id: 1 };
+        let reading =
+            reading.map(|(status, second)| Reading { status: status.into(), at: at(second) });
+        let mut record = Record { reading, ..Record::new(&job) };
+        for &stage in stages {
+            let sighting = Sighting { at: Some(at(1000)), ..Sighting::default() };
+            record.add(&Fact { job: job.clone(), stage, sighting });
+        }
+        record
+    }
+
+    #[test]
+    fn the_phase_follows_from_the_stages_and_the_last_reading() {
+        use Stage::*;
+        for (stages, reading, phase) in [
+            (&[Gated][..], None, Phase::Gated),
+            (&[Gated, Queued], None, Phase::Waiting),
+            (&[Gated, Queued], Some(("waiting", 2000)), Phase::Gated),
+            (&[Queued, Started], None, Phase::Running),
+            (&[Queued, Started], Some(("queued", 2000)), Phase::Waiting),
+            (&[Queued, Assigned], Some(("queued", 990)), Phase::Running),
+            (&[Queued, Assigned], Some(("queued", 2000)), Phase::Waiting),
+            (&[Completed, Queued], Some(("queued", 2000)), Phase::Completed),
+        ] {
+            assert_eq!(record(stages, reading).phase(), phase, "{stages:?} {reading:?}");
+        }
+    }
+
+    #[test]
+    fn a_target_expires_by_when_its_last_fact_was_stored() {
+        let expiry = |stage| {
+            let stored = Stored { created: at(0), stages: [(stage, at(100))].into() };
+            let target = Target { record: record(&[stage], None), stored };
+            target.expires_at(SignedDuration::from_mins(15)).as_second() - 100
+        };
+        let hour = 3600;
+        let expiries = [Stage::Queued, Stage::Assigned, Stage::Completed].map(expiry);
+        assert_eq!(expiries, [25 * hour, 6 * 24 * hour, hour / 4]);
     }
 }

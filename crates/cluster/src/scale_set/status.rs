@@ -13,6 +13,8 @@ pub const READY: &str = "Ready";
 pub const SCALING: &str = "Scaling";
 /// False while jobs could read the GitHub credentials.
 pub const ISOLATED: &str = "Isolated";
+/// False while the cluster's CRDs are older than the agent.
+pub const CRDS_CURRENT: &str = "CrdsCurrent";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -47,7 +49,7 @@ pub struct ScaleSetStatus {
     /// How many of the busy runners GitHub gave to other sets' jobs, by the name of that set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub busy_for: BTreeMap<String, u32>,
-    /// `Ready`, `Scaling` and `Isolated`. A false one names the cause and the fix.
+    /// `Ready`, `Scaling`, `Isolated` and `CrdsCurrent`. A false one names the cause and the fix.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

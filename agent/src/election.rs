@@ -1,0 +1,137 @@
+//! Leader election on a Lease.
+//!
+//! Every write is a compare-and-swap, and no two clocks are compared: a candidate waits until the
+//! Lease has stood still for its whole duration, and a leader that cannot renew steps down sooner.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{ResourceExt, api::PostParams};
+use startline_cluster::{client, names::LEADER_LEASE};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::context::{Context, accept, call};
+
+pub struct Election {
+    context: Arc<Context>,
+    /// When our last successful write to the Lease left.
+    held: Option<Instant>,
+    /// The version that another holder last wrote, and when we first saw it.
+    watched: Option<(Option<String>, Instant)>,
+}
+
+impl Election {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { context, held: None, watched: None }
+    }
+
+    pub async fn win(&mut self) {
+        self.held = None;
+        self.context.metrics.set_leading(false);
+        loop {
+            let result = self.stand().await;
+            self.context.ready.store(matches!(result, Ok(false)), Ordering::Relaxed);
+            match result {
+                Ok(true) => return self.context.metrics.set_leading(true),
+                Ok(false) => {}
+                Err(error) => tracing::warn!(
+                    error = client::describe(&error),
+                    "cannot read or take the Lease {LEADER_LEASE}"
+                ),
+            }
+            sleep(self.pause().min(Duration::from_secs(1))).await;
+        }
+    }
+
+    /// Renews the Lease, and returns when the lead is lost or no longer certain.
+    pub async fn hold(&mut self) {
+        while let Some(written) = self.held {
+            let deadline = written + self.context.settings.lease_duration * 3 / 4;
+            let renew = async {
+                sleep(self.pause()).await;
+                while !matches!(timeout(self.pause() * 2, self.stand()).await, Ok(Ok(_))) {
+                    sleep(self.pause() / 4).await;
+                }
+            };
+            if timeout_at(deadline, renew).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Lets a standby take over at once.
+    pub async fn resign(&mut self) {
+        let leases = self.context.own::<Lease>();
+        let release = async {
+            // Read anew: a renewal may have been under way when the term ended.
+            let mut lease = leases.get(LEADER_LEASE).await?;
+            if self.is_ours(&lease) {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                leases.replace(LEADER_LEASE, &PostParams::default(), &lease).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = client::within(Duration::from_secs(5), release).await {
+            tracing::warn!(error = client::describe(&error), "cannot hand the Lease over");
+        }
+    }
+
+    fn pause(&self) -> Duration {
+        self.context.settings.lease_duration / 6
+    }
+
+    /// Takes or renews the Lease if it may, and says whether we hold it.
+    async fn stand(&mut self) -> kube::Result<bool> {
+        let (leases, params) = (self.context.own::<Lease>(), PostParams::default());
+        let began = Instant::now();
+        let written = match call(leases.get_opt(LEADER_LEASE)).await? {
+            None => {
+                accept(409, call(leases.create(&params, &self.signed(Lease::default()))).await)?
+            }
+            Some(lease) if self.is_ours(&lease) => {
+                Some(call(leases.replace(LEADER_LEASE, &params, &self.signed(lease))).await?)
+            }
+            Some(lease) if self.is_free(&lease) => {
+                accept(409, call(leases.replace(LEADER_LEASE, &params, &self.signed(lease))).await)?
+            }
+            Some(_) => None,
+        };
+        self.held = written.map(|_| began);
+        Ok(self.held.is_some())
+    }
+
+    fn is_ours(&self, lease: &Lease) -> bool {
+        holder(lease) == Some(&self.context.identity)
+    }
+
+    fn is_free(&mut self, lease: &Lease) -> bool {
+        let version = lease.resource_version();
+        self.watched.take_if(|(seen, _)| *seen != version);
+        let (_, since) = self.watched.get_or_insert((version, Instant::now()));
+        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+        let duration = Duration::from_secs(seconds.unwrap_or_default().unsigned_abs().into());
+        holder(lease).is_none() || since.elapsed() >= duration
+    }
+
+    fn signed(&self, mut lease: Lease) -> Lease {
+        let (is_renewal, now) = (self.is_ours(&lease), Some(MicroTime(Timestamp::now())));
+        lease.metadata.name = Some(LEADER_LEASE.into());
+        let spec = lease.spec.get_or_insert_default();
+        if !is_renewal {
+            spec.holder_identity = Some(self.context.identity.clone());
+            spec.acquire_time = now.clone();
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count + 1));
+        }
+        let seconds = self.context.settings.lease_duration.as_secs_f64().ceil();
+        (spec.lease_duration_seconds, spec.renew_time) = (Some(seconds as i32), now);
+        lease
+    }
+}
+
+fn holder(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}

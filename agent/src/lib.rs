@@ -1,0 +1,93 @@
+//! The in-cluster agent: it watches, asks the planner, and carries out its steps.
+//!
+//! [`observe`] turns Kubernetes objects into the planner's inputs, and [`connection`] a set's
+//! Secrets into GitHub clients. The `startline` command uses both, so it sees what the agent sees.
+
+pub mod connection;
+mod context;
+mod election;
+mod health;
+mod metrics;
+pub mod observe;
+mod settings;
+mod status;
+mod steps;
+mod term;
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use anyhow::Context as _;
+use futures::FutureExt;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+use startline_cluster::client;
+
+use context::{Context, call};
+use election::Election;
+use settings::Settings;
+use term::Term;
+
+/// Helm gives a hook five minutes.
+const LONGEST_DRAIN: Duration = Duration::from_secs(150);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Serve,
+    /// Act as if every set were gone, until only busy runners are left.
+    Drain,
+}
+
+pub async fn run(mode: Mode) -> anyhow::Result<()> {
+    let stop = startline_process::stop_signal().context("cannot listen for signals")?;
+    let context = Arc::new(Context::new(Settings::from_env(mode)?).await?);
+    match mode {
+        Mode::Serve => {
+            health::serve(context.clone()).await?;
+            lead(&context, mode, stop).await;
+        }
+        Mode::Drain => {
+            stop_deployment(&context).await?;
+            let overdue = tokio::time::sleep(LONGEST_DRAIN).map(|()| {
+                tracing::warn!(
+                    "not all was cleaned up in time; GitHub drops offline runners by itself"
+                );
+            });
+            let stop = futures::future::select(Box::pin(stop), Box::pin(overdue));
+            lead(&context, mode, stop.map(drop)).await;
+        }
+    }
+    Ok(())
+}
+
+/// Stands for election and acts while elected, again and again until told to stop.
+async fn lead(context: &Arc<Context>, mode: Mode, stop: impl Future<Output = ()>) {
+    let mut stop = pin!(stop);
+    let mut election = Election::new(context.clone());
+    loop {
+        tokio::select! {
+            () = election.win() => tracing::info!(identity = context.identity, "leading"),
+            () = &mut stop => return,
+        }
+        // A term that is dropped takes its calls with it, so a deposed leader falls silent at once.
+        tokio::select! {
+            biased;
+            () = election.hold() => tracing::warn!("lost the lead"),
+            () = Term::new(context.clone(), mode).run(&mut stop) => break,
+        }
+    }
+    election.resign().await;
+    tracing::info!("stopped");
+}
+
+/// Otherwise the agent would replace every idle runner that the drain retires.
+async fn stop_deployment(context: &Context) -> anyhow::Result<()> {
+    let Some(name) = &context.settings.deployment else { return Ok(()) };
+    let (deployments, patch) = (context.own::<Deployment>(), json!({"spec": {"replicas": 0}}));
+    match call(deployments.patch_scale(name, &PatchParams::default(), &Patch::Merge(patch))).await {
+        Err(error) if client::status(&error) != Some(404) => {
+            anyhow::bail!("cannot scale Deployment {name} to 0: {}", client::describe(&error))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,152 @@
+//! What a pod's labels and status say about its runner.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ContainerStatus, Pod as PodObject, PodStatus};
+use kube::ResourceExt;
+use startline_cluster::names;
+use startline_model::{Problem, Reason, RunnerName, SetKey, text::printable};
+use startline_planner::{Exit, Pod, PodState};
+
+/// `None` for a pod that is not a runner, such as one that a job copied our labels to.
+pub fn pod(object: &PodObject) -> Option<Pod> {
+    let (labels, annotations) = (object.labels(), object.annotations());
+    let number = |name| annotations.get(name).and_then(|text| text.parse().ok());
+    let name = RunnerName::parse(object.metadata.name.as_ref()?)?;
+    let retiring = labels.get(names::RETIRING).map(|second| {
+        second
+            .parse()
+            .ok()
+            .and_then(|second| Timestamp::from_second(second).ok())
+            .unwrap_or_default()
+    });
+    let grace = object.metadata.deletion_grace_period_seconds.unwrap_or_default();
+    Some(Pod {
+        key: SetKey::parse(labels.get(names::KEY)?)?,
+        created: object.creation_timestamp()?.0,
+        template: annotations.get(names::TEMPLATE).cloned().unwrap_or_default(),
+        runner_id: number(names::RUNNER_ID),
+        busy: labels.contains_key(names::BUSY),
+        job_id: number(names::JOB_ID),
+        retiring,
+        deleting: object.metadata.deletion_timestamp.as_ref().map(|_| grace),
+        state: object.status.as_ref().map_or(PodState::Starting, |status| state(&name, status)),
+        name,
+    })
+}
+
+fn state(name: &RunnerName, status: &PodStatus) -> PodState {
+    let containers =
+        || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let runner = containers().find(|container| container.name == names::RUNNER_CONTAINER);
+    let runner = runner.and_then(|container| container.state.as_ref());
+    // An eviction's message says more than the exit code that follows from it.
+    let cause = |own: Option<&String>| {
+        let words = [status.reason.as_ref().or(own), status.message.as_ref()];
+        printable(&words.into_iter().flatten().cloned().collect::<Vec<_>>().join(": "), 300)
+    };
+
+    if let Some(ended) = runner.and_then(|state| state.terminated.as_ref()) {
+        return PodState::Ended(Exit {
+            code: Some(ended.exit_code),
+            cause: cause(ended.reason.as_ref()),
+        });
+    }
+    if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
+        let code = (status.phase.as_deref() == Some("Succeeded")).then_some(0);
+        let failed = containers().find_map(failure).or_else(|| status.phase.clone());
+        return PodState::Ended(Exit { code, cause: cause(failed.as_ref()) });
+    }
+    if runner.is_some_and(|state| state.running.is_some()) {
+        return PodState::Running;
+    }
+    if let Some(problem) = containers().find_map(|container| trouble(name, container)) {
+        return PodState::Stuck(problem);
+    }
+    let mut conditions = status.conditions.iter().flatten();
+    match conditions.find(|c| c.type_ == "PodScheduled" && c.status == "False") {
+        Some(condition) => {
+            let cause = condition.message.as_ref().or(condition.reason.as_ref());
+            PodState::Unschedulable(cause.cloned().unwrap_or_default())
+        }
+        None => PodState::Starting,
+    }
+}
+
+fn failure(container: &ContainerStatus) -> Option<String> {
+    let code = container.state.as_ref()?.terminated.as_ref()?.exit_code;
+    (code != 0).then(|| format!("exit code {code} of container {}", container.name))
+}
+
+fn trouble(pod: &RunnerName, container: &ContainerStatus) -> Option<Problem> {
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let (reason, name) = (waiting.reason.as_deref()?, &container.name);
+    let detail = waiting.message.as_deref().unwrap_or(reason);
+    let (reason, message) = match reason {
+        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => (
+            Reason::ImagePullFailed,
+            format!(
+                "container {name} cannot get its image {}: {detail}; correct the image or the \
+                 imagePullSecrets in spec.template",
+                container.image
+            ),
+        ),
+        // The pod comes before its own Secret, on purpose.
+        "CreateContainerConfigError" if detail.contains(pod.as_str()) => return None,
+        "CreateContainerConfigError"
+        | "CreateContainerError"
+        | "RunContainerError"
+        | "CrashLoopBackOff" => (
+            Reason::PodNotStarting,
+            format!("container {name} does not start: {detail}; correct it in spec.template"),
+        ),
+        _ => return None,
+    };
+    Some(Problem::new(reason, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+    use startline_model::ClaimId;
+
+    use super::*;
+
+    fn name() -> RunnerName {
+        RunnerName::new("linux", &ClaimId::new("ci", "uid"), 1)
+    }
+
+    fn state_with(phase: &str, containers: &[(&str, Value)]) -> PodState {
+        let status =
+            |(name, state): &(&str, Value)| json!({"name": name, "image": "i:1", "state": state});
+        let statuses: Vec<_> = containers.iter().map(status).collect();
+        let status = json!({"phase": phase, "containerStatuses": statuses});
+        state(&name(), &serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn e6_the_runner_container_decides_while_a_sidecar_lives_on() {
+        let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
+        let state = state_with("Running", &[("dind", json!({"running": {}})), ("runner", killed)]);
+        assert_eq!(state, PodState::Ended(Exit { code: Some(137), cause: "OOMKilled".into() }));
+    }
+
+    #[test]
+    fn a_failed_init_container_is_named() {
+        let state = state_with("Failed", &[("init", json!({"terminated": {"exitCode": 2}}))]);
+        let cause = "exit code 2 of container init".into();
+        assert_eq!(state, PodState::Ended(Exit { code: None, cause }));
+    }
+
+    #[test]
+    fn waiting_for_its_own_secret_is_no_trouble_but_waiting_for_another_is() {
+        let waiting_for = |secret: &str| {
+            let message = format!("secret \"{secret}\" not found");
+            let state =
+                json!({"waiting": {"reason": "CreateContainerConfigError", "message": message}});
+            state_with("Pending", &[("runner", state)])
+        };
+        assert_eq!(waiting_for(name().as_str()), PodState::Starting);
+        let PodState::Stuck(problem) = waiting_for("npm") else { panic!("not stuck") };
+        assert!(problem.message.contains("secret \"npm\" not found"), "{problem}");
+    }
+}

@@ -1,0 +1,92 @@
+//! A ScaleSet's spec, read and checked.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use kube::ResourceExt;
+use startline_cluster::{ScaleSet, ScaleSetSpec, invalid, pod::Blueprint};
+use startline_model::{
+    Labels, Problem, Scope, SetKey, duration,
+    routing::Route,
+    schedule::{Bounds, Timetable},
+};
+use startline_planner::{Overflow, Policy, Set};
+
+use crate::connection::{Connection, object_name};
+
+const SCALE_DOWN_DELAY: SignedDuration = SignedDuration::from_secs(30);
+const OVERFLOW_AFTER: SignedDuration = SignedDuration::from_mins(2);
+
+/// A set that has a key, whatever else is wrong with it.
+pub struct SetView {
+    pub set: Set,
+    pub connection: Option<Connection>,
+    /// There is one exactly when `set.policy` is sound.
+    pub recipe: Option<Arc<Recipe>>,
+}
+
+/// What it takes to make one of the set's runners.
+pub struct Recipe {
+    pub blueprint: Blueprint,
+    pub labels: Labels,
+    pub runner_group: String,
+}
+
+impl SetView {
+    pub fn new(object: &ScaleSet) -> Result<Self, Problem> {
+        let route = object.route()?;
+        let connection = Connection::new(&route.url, &object.spec);
+        let parts = connection.clone().and_then(|_| {
+            let recipe = recipe(&route, &object.spec)?;
+            Ok((policy(&object.spec, &recipe)?, Arc::new(recipe)))
+        });
+        let connection = connection.ok();
+        let as_text = connection.as_ref().and_then(|c| serde_json::to_string(c).ok());
+        Ok(Self {
+            recipe: parts.as_ref().ok().map(|(_, recipe)| recipe.clone()),
+            set: Set {
+                route,
+                created: object.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+                connection: as_text.unwrap_or_default(),
+                policy: parts.map(|(policy, _)| policy),
+            },
+            connection,
+        })
+    }
+}
+
+fn recipe(route: &Route, spec: &ScaleSetSpec) -> Result<Recipe, Problem> {
+    let runner_group = SetKey::group_or_default(spec.runner_group.as_deref()).to_owned();
+    let is_default = runner_group.eq_ignore_ascii_case(SetKey::DEFAULT_GROUP);
+    if !is_default && matches!(route.url.scope, Scope::Repository { .. }) {
+        let cause = "a repository has no runner groups; remove it, or name the organization in \
+                     githubConfigUrl";
+        return Err(invalid("runnerGroup", cause));
+    }
+    let blueprint = Blueprint::new(&route.name, spec)?;
+    Ok(Recipe { blueprint, labels: route.labels.clone(), runner_group })
+}
+
+fn policy(spec: &ScaleSetSpec, recipe: &Recipe) -> Result<Policy, Problem> {
+    let wait = |field: &str, text: Option<&str>, usual| {
+        text.map_or(Ok(usual), duration::parse).map_err(|cause| invalid(field, cause))
+    };
+    let overflow = spec.overflow.as_ref().map(|overflow| {
+        Ok::<_, Problem>(Overflow {
+            to: object_name("overflow.to", &overflow.to)?,
+            after: wait("overflow.after", overflow.after.as_deref(), OVERFLOW_AFTER)?,
+        })
+    });
+    let bounds = Bounds { min: spec.min_runners.unwrap_or_default(), max: spec.max_runners };
+    Ok(Policy {
+        timetable: Timetable::new(bounds, &spec.schedules)?,
+        scale_down_delay: wait(
+            "scaleDownDelay",
+            spec.scale_down_delay.as_deref(),
+            SCALE_DOWN_DELAY,
+        )?,
+        overflow: overflow.transpose()?,
+        suspended: spec.suspend,
+        template: recipe.blueprint.hash().to_owned(),
+    })
+}

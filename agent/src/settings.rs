@@ -1,0 +1,74 @@
+//! The agent's settings.
+
+use std::{net::SocketAddr, time::Duration};
+
+use jiff::SignedDuration;
+use startline_model::duration;
+use startline_planner::{Install, Timing};
+use startline_process::settings::{self, BadSetting, parsed};
+
+use crate::Mode;
+
+/// An uninstall waits for its idle runners, and the guard in the pod covers what this cuts short.
+const EXIT_WAIT_IN_A_DRAIN: SignedDuration = SignedDuration::from_secs(5);
+
+pub struct Settings {
+    pub install: Install,
+    pub runner_namespace: String,
+    pub listen: SocketAddr,
+    pub lease_duration: Duration,
+    /// The agent's own Deployment, which a drain stops.
+    pub deployment: Option<String>,
+}
+
+impl Settings {
+    pub fn from_env(mode: Mode) -> Result<Self, BadSetting> {
+        let name = "STARTLINE_NAMESPACE";
+        let namespace = parsed(name, settings::namespace)?.ok_or_else(|| BadSetting {
+            name,
+            cause: "not set; name the namespace that holds the ScaleSets".into(),
+        })?;
+        let runner_namespace = parsed("STARTLINE_RUNNER_NAMESPACE", settings::namespace)?;
+        let max_runners = parsed("STARTLINE_MAX_RUNNERS", |text| {
+            text.parse().map_err(|_| format!("{text:?} is no whole number; unset it for no cap"))
+        })?;
+        let mut timing = timing()?;
+        if mode == Mode::Drain {
+            timing.exit_wait = timing.exit_wait.min(EXIT_WAIT_IN_A_DRAIN);
+        }
+        let lease = at_least_a_second("STARTLINE_LEASE_DURATION", SignedDuration::from_secs(15))?;
+        Ok(Self {
+            runner_namespace: runner_namespace.unwrap_or_else(|| namespace.clone()),
+            install: Install { namespace, max_runners, timing },
+            listen: settings::listen_address()?,
+            lease_duration: lease.unsigned_abs(),
+            deployment: settings::text("STARTLINE_AGENT_DEPLOYMENT"),
+        })
+    }
+}
+
+fn timing() -> Result<Timing, BadSetting> {
+    let usual = Timing::default();
+    let wait = |name, usual| Ok(parsed(name, duration::parse)?.unwrap_or(usual));
+    Ok(Timing {
+        audit_interval: at_least_a_second("STARTLINE_AUDIT_INTERVAL", usual.audit_interval)?,
+        stall_after: wait("STARTLINE_STALL_AFTER", usual.stall_after)?,
+        offline_after: wait("STARTLINE_OFFLINE_AFTER", usual.offline_after)?,
+        exit_wait: wait("STARTLINE_EXIT_WAIT", usual.exit_wait)?,
+        config_wait: wait("STARTLINE_CONFIG_WAIT", usual.config_wait)?,
+        completed_wait: wait("STARTLINE_COMPLETED_WAIT", usual.completed_wait)?,
+        keep_completed: wait("STARTLINE_KEEP_COMPLETED", usual.keep_completed)?,
+    })
+}
+
+/// For the periods of loops.
+fn at_least_a_second(
+    name: &'static str,
+    usual: SignedDuration,
+) -> Result<SignedDuration, BadSetting> {
+    let period = parsed(name, |text| match duration::parse(text)? {
+        period if period.as_secs() >= 1 => Ok(period),
+        _ => Err(format!("{text:?} is too short; use 1s or more")),
+    });
+    Ok(period?.unwrap_or(usual))
+}

@@ -1,0 +1,147 @@
+//! A set's status, and the Events that a change of it deserves. No I/O.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use startline_cluster::{CRDS_CURRENT, ISOLATED, READY, SCALING, ScaleSetStatus};
+use startline_model::{Problem, Reason};
+use startline_planner::Report;
+
+pub struct Findings<'a> {
+    pub generation: Option<i64>,
+    /// An error is a set without a key.
+    pub report: Result<&'a Report, &'a Problem>,
+    /// Jobs can read Secrets in the namespace that holds the credentials.
+    pub exposed: bool,
+    pub crds: Option<&'a Problem>,
+}
+
+pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> ScaleSetStatus {
+    let report = findings.report.ok();
+    let counts = report.map(|report| report.counts).unwrap_or_default();
+    let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
+    let condition = |(kind, fine, problem): Verdict| {
+        let (status, reason, message) = match problem {
+            Some(problem) => ("False", problem.reason.as_str(), problem.message),
+            None => ("True", kind, fine),
+        };
+        let unchanged = before.condition(kind).filter(|before| before.status == status);
+        let second = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
+        Condition {
+            type_: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: findings.generation,
+            last_transition_time: unchanged.map_or(second, |c| c.last_transition_time.clone()),
+        }
+    };
+    let busy_for = report.iter().flat_map(|report| &report.busy_for);
+    ScaleSetStatus {
+        key: report.map(|report| report.key.to_string()),
+        observed_generation: findings.generation,
+        waiting: number(counts.waiting),
+        stalled: number(counts.stalled),
+        runners: number(counts.runners()),
+        starting: number(counts.starting),
+        idle: number(counts.idle),
+        busy: number(counts.busy),
+        retiring: number(counts.retiring),
+        busy_for: busy_for.map(|(set, count)| (set.clone(), number(*count))).collect(),
+        conditions: verdicts(findings).into_iter().map(condition).collect(),
+    }
+}
+
+/// A condition's type, its message when true, and what makes it false.
+type Verdict = (&'static str, String, Option<Problem>);
+
+fn verdicts(findings: &Findings) -> [Verdict; 4] {
+    let report = findings.report.ok();
+    let problem =
+        findings.report.map_or_else(|problem| Some(problem.clone()), |r| r.problem.clone());
+    let ready = match report.and_then(|report| report.warning.as_ref()) {
+        Some(warning) => format!("the set starts runners, but: {}", warning.message),
+        None => "the set starts a runner for each of its jobs".into(),
+    };
+    let hold = problem.clone().or_else(|| report?.hold.clone());
+    let exposed = findings.exposed.then(|| {
+        let message = "jobs in a kubernetes container mode can read every Secret in this namespace, \
+                       the GitHub credentials too; set runnerNamespace in the startline chart";
+        Problem::new(Reason::CredentialsExposed, message)
+    });
+    [
+        (READY, ready, problem),
+        (SCALING, "no job waits for more than a pod's start".into(), hold),
+        (ISOLATED, "Startline gives jobs no way to the GitHub credentials".into(), exposed),
+        (
+            CRDS_CURRENT,
+            "the CRDs have every field that the agent knows".into(),
+            findings.crds.cloned(),
+        ),
+    ]
+}
+
+/// The conditions that are worth an Event: those with a new reason, but not good news that is no news.
+pub fn changes<'a>(before: &ScaleSetStatus, after: &'a ScaleSetStatus) -> Vec<&'a Condition> {
+    let mirrors_ready =
+        |status: &ScaleSetStatus, kind: &str| kind == SCALING && status.problem(READY).is_some();
+    let is_news = |now: &&Condition| {
+        let then = before.condition(&now.type_).filter(|_| !mirrors_ready(before, &now.type_));
+        let is_new = match then {
+            Some(then) => {
+                then.reason != now.reason || (now.status == "True" && then.message != now.message)
+            }
+            None => now.status == "False" || now.type_ == READY,
+        };
+        is_new && !mirrors_ready(after, &now.type_)
+    };
+    after.conditions.iter().filter(is_news).collect()
+}
+
+pub fn crds_outdated(missing: &[String]) -> Option<Problem> {
+    let message = format!(
+        "the cluster's CRDs are older than the agent and would drop {}; run `startline crds | \
+         kubectl apply -f -`, or `helm show crds` of the startline chart into the same",
+        missing.iter().take(8).cloned().collect::<Vec<_>>().join(", ")
+    );
+    (!missing.is_empty()).then(|| Problem::new(Reason::CrdOutdated, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn broken(
+        reason: Reason,
+        message: &str,
+        before: &ScaleSetStatus,
+        second: i64,
+    ) -> ScaleSetStatus {
+        let problem = Problem::new(reason, message);
+        let findings =
+            Findings { generation: Some(1), report: Err(&problem), exposed: false, crds: None };
+        status(&findings, before, at(second))
+    }
+
+    #[test]
+    fn the_same_findings_give_the_same_status_later() {
+        let first = broken(Reason::InvalidSpec, "x", &ScaleSetStatus::default(), 1);
+        assert_eq!(broken(Reason::InvalidSpec, "x", &first, 2), first);
+    }
+
+    #[test]
+    fn a_problem_is_one_event_until_its_reason_changes() {
+        let none = ScaleSetStatus::default();
+        let first = broken(Reason::SecretMissing, "x", &none, 1);
+        let kinds =
+            |before, after| Vec::from_iter(changes(before, after).iter().map(|c| c.type_.clone()));
+        assert_eq!(kinds(&none, &first), [READY]);
+        let reworded = broken(Reason::SecretMissing, "y", &first, 2);
+        assert!(kinds(&first, &reworded).is_empty());
+        let other = broken(Reason::SecretInvalid, "y", &first, 2);
+        assert_eq!(kinds(&first, &other), [READY]);
+    }
+}

@@ -1,0 +1,59 @@
+//! The planner's steps as calls to the API server and GitHub. They report, and decide nothing.
+
+pub mod check;
+pub mod claims;
+pub mod pods;
+pub mod runners;
+
+use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::api::{DeleteParams, Preconditions};
+use startline_cluster::{ScaleTarget, client, pod::WayOut};
+use startline_github::Client;
+use startline_model::JobRef;
+
+use crate::context::{Context, accept, call};
+
+/// A key's working credentials, as of its last check that found any.
+#[derive(Default)]
+pub struct Access {
+    pub accounts: Vec<Account>,
+    pub runner_group: Option<u64>,
+    pub way_out: WayOut,
+}
+
+#[derive(Clone)]
+pub struct Account {
+    /// The planner's name for its rate budget.
+    pub budget: String,
+    pub secret: String,
+    pub client: Client,
+}
+
+impl Access {
+    /// A credential that was rotated since the ticket was granted gives way to its successor.
+    pub fn account(&self, budget: &str) -> Option<&Account> {
+        self.accounts.iter().find(|account| account.budget == budget).or(self.accounts.first())
+    }
+}
+
+/// Without `blockOwnerDeletion`, so that nothing can hold up a namespace's deletion.
+fn controller<K: Resource>(name: &str, uid: &str) -> OwnerReference {
+    OwnerReference {
+        api_version: K::API_VERSION.into(),
+        kind: K::KIND.into(),
+        name: name.into(),
+        uid: uid.into(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    }
+}
+
+/// A fact that arrived since `version` saves the target, and the planner hears of it.
+pub async fn delete_target(context: &Context, job: &JobRef, version: String) {
+    let preconditions = Preconditions { resource_version: Some(version), uid: None };
+    let params = DeleteParams::default().preconditions(preconditions);
+    let result = call(context.own::<ScaleTarget>().delete(&job.target_name(), &params)).await;
+    if let Err(error) = accept(409, accept(404, result)) {
+        tracing::warn!(%job, error = client::describe(&error), "cannot delete a target");
+    }
+}

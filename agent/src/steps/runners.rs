@@ -1,0 +1,84 @@
+//! Registering a runner and handing its config to its pod.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use kube::api::PostParams;
+use serde_json::json;
+use startline_cluster::{client, names};
+use startline_model::{RunnerName, SetKey, Setback};
+use startline_planner::Registration;
+
+use super::{Access, Account, controller, pods};
+use crate::{
+    connection::naming,
+    context::{Context, accept, call},
+    observe::Recipe,
+};
+
+/// The config exists only in our memory, so storing it is worth some patience.
+const PAUSES: [Duration; 4] = [
+    Duration::from_millis(200),
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+    Duration::from_secs(10),
+];
+
+pub struct Newcomer<'a> {
+    pub key: &'a SetKey,
+    pub name: &'a RunnerName,
+    pub pod_uid: &'a str,
+    pub recipe: &'a Recipe,
+}
+
+pub async fn register(
+    context: &Context,
+    access: &Access,
+    account: &Account,
+    Newcomer { key, name, pod_uid, recipe }: Newcomer<'_>,
+) -> Result<Registration, Setback> {
+    let group = access.runner_group;
+    let group = group.ok_or_else(|| Setback::Retry("the runner group is not known yet".into()))?;
+    let registered = account.client.register(name.as_str(), group, recipe.labels.as_slice()).await;
+    let registered = registered.map_err(|setback| naming(&account.secret, setback))?;
+    let runner_id = registered.runner_id;
+
+    let owner = controller::<Pod>(name.as_str(), pod_uid);
+    let config = &registered.jit_config;
+    let secret = recipe.blueprint.secret(name.as_str(), key, &owner, config, &access.way_out);
+    let (secrets, params) = (context.runners::<Secret>(), PostParams::default());
+    let store = || async {
+        match call(secrets.create(&params, &secret)).await {
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            other => other.map(drop).map_err(|error| pods::refusal("pod's Secret", &error)),
+        }
+    };
+    if let Err(setback) = patiently(store).await {
+        tracing::warn!(runner = %name, error = %setback, "cannot store a runner's config");
+        return Ok(Registration { runner_id, undelivered: Some(setback) });
+    }
+
+    // Any change to the pod wakes the kubelet, which would look for the Secret only ten seconds on.
+    let id = json!({"metadata": {"annotations": {names::RUNNER_ID: runner_id.to_string()}}});
+    let record = || async {
+        let result = accept(404, pods::patch(context, name, id.clone()).await);
+        result.map(drop).map_err(|error| Setback::Retry(client::describe(&error)))
+    };
+    if let Err(setback) = patiently(record).await {
+        tracing::warn!(runner = %name, error = %setback, "cannot record a runner's id");
+    }
+    tracing::info!(runner = %name, runner_id, "registered a runner");
+    Ok(Registration { runner_id, undelivered: None })
+}
+
+async fn patiently<F: Future<Output = Result<(), Setback>>>(
+    attempt: impl Fn() -> F,
+) -> Result<(), Setback> {
+    for pause in PAUSES {
+        match attempt().await {
+            Err(Setback::Retry(_)) => tokio::time::sleep(pause).await,
+            done => return done,
+        }
+    }
+    attempt().await
+}

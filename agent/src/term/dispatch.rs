@@ -1,0 +1,179 @@
+//! Sending each step on its way, and bringing its outcome back.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, future::BoxFuture};
+use jiff::Timestamp;
+use startline_model::{Reason, RunnerName, SetKey, Setback};
+use startline_planner::{Action, Done, Notice, Outcome, Step, Ticket};
+use tokio::{sync::Semaphore, task::JoinError};
+
+use super::Term;
+use crate::{
+    connection::naming,
+    observe::Recipe,
+    status::Written,
+    steps::{self, Access, Account, check, claims, pods, runners},
+};
+
+const CHECKS_AT_ONCE: usize = 8;
+
+pub enum Finished {
+    Step(Outcome),
+    Check(Outcome, Access),
+    Status(Written),
+    Event,
+}
+
+impl Term {
+    pub(super) fn dispatch(&mut self, step: Step) {
+        let context = self.context.clone();
+        let outcome = match step {
+            Step::Tell(notice) => return self.tell(&notice),
+            Step::Check { key, connection, set } => return self.check(key, connection, set),
+            Step::WriteClaim { key, over, record } => async move {
+                let result = claims::write(&context, &key, over, record).await;
+                Outcome::ClaimWritten { key, result }
+            }
+            .boxed(),
+            Step::ReleaseClaim(claim) => async move {
+                let done = claims::release(&context, &claim).await;
+                Outcome::ClaimReleased { key: claim.key, done }
+            }
+            .boxed(),
+            Step::DeleteTarget { job, version } => async move {
+                steps::delete_target(&context, &job, version).await;
+                Outcome::TargetDeleted(job)
+            }
+            .boxed(),
+            Step::Audit { key, ticket } => {
+                let account = self.account(&key, &ticket);
+                let list = async move {
+                    let (_, Account { client, secret, .. }) = account?;
+                    client.runners().await.map_err(|setback| naming(&secret, setback))
+                };
+                list.map(|result| Outcome::Audited { key, ticket, result }).boxed()
+            }
+            Step::Runner { key, name, action } => {
+                let done = self.act(key.clone(), name.clone(), action);
+                done.map(|result| Outcome::Runner { key, name, result }).boxed()
+            }
+        };
+        self.calls.spawn(outcome.map(Finished::Step));
+    }
+
+    fn act(&self, key: SetKey, name: RunnerName, action: Action) -> BoxFuture<'static, Done> {
+        let context = self.context.clone();
+        match action {
+            Action::Create { set, claim_uid } => {
+                let recipe = self.recipe(&set);
+                async move { pods::create(&context, &key, &name, &claim_uid, &recipe?.blueprint).await }
+                    .map(Done::Created)
+                    .boxed()
+            }
+            Action::Register { set, pod_uid, ticket } => {
+                let (recipe, account) = (self.recipe(&set), self.account(&key, &ticket));
+                let register = async move {
+                    let (recipe, (access, account)) = (recipe?, account?);
+                    let newcomer = runners::Newcomer {
+                        key: &key,
+                        name: &name,
+                        pod_uid: &pod_uid,
+                        recipe: &recipe,
+                    };
+                    let registered = runners::register(&context, &access, &account, newcomer).await;
+                    registered.inspect(|_| context.metrics.runner_started(&set))
+                };
+                register.map(|result| Done::Registered(ticket, result)).boxed()
+            }
+            Action::Deregister { id, ticket } => {
+                let account = self.account(&key, &ticket);
+                let deregister = async move {
+                    let (_, Account { client, secret, .. }) = account?;
+                    let removal = client.deregister(name.as_str(), id).await;
+                    let removal = removal.map_err(|setback| naming(&secret, setback))?;
+                    tracing::info!(runner = %name, answer = ?removal, "asked to deregister a runner");
+                    Ok(removal)
+                };
+                deregister.map(|result| Done::Deregistered(ticket, result)).boxed()
+            }
+            Action::Change(change) => async move {
+                let effect = pods::change(&context, &name, &change).await;
+                Done::Changed(change, effect)
+            }
+            .boxed(),
+        }
+    }
+
+    fn check(&mut self, key: SetKey, connection: String, set: Option<String>) {
+        let (context, recipe) = (self.context.clone(), set.and_then(|set| self.recipe(&set).ok()));
+        self.check_slots.retain(|_, slots| Arc::strong_count(slots) > 1);
+        let slots = self.check_slots.entry(connection.clone());
+        let slots = slots.or_insert_with(|| Arc::new(Semaphore::new(CHECKS_AT_ONCE))).clone();
+        self.calls.spawn(async move {
+            let _slot = slots.acquire().await;
+            let (result, access) =
+                check::check(&context, &key, &connection, recipe.as_deref()).await;
+            Finished::Check(Outcome::Checked { key, result }, access)
+        });
+    }
+
+    fn tell(&mut self, Notice { set, reason, message }: &Notice) {
+        tracing::warn!(set, reason, "{message}");
+        if self.sets.contains_key(set) {
+            self.context.metrics.failure(set, reason);
+        }
+        if let Some(event) = self.board.warn(set, reason, message, Timestamp::now()) {
+            self.calls.spawn(event.map(|()| Finished::Event));
+        }
+    }
+
+    pub(super) fn finish(&mut self, finished: Result<Finished, JoinError>) {
+        // The planner would wait for a lost outcome for ever. A new process starts from the cluster.
+        let outcome = match finished.expect("a call panicked") {
+            Finished::Event => return,
+            Finished::Status(written) => return self.board.written(written, Timestamp::now()),
+            Finished::Step(outcome) => outcome,
+            Finished::Check(outcome, access) => {
+                if let Some(key) = outcome.key().filter(|_| !access.accounts.is_empty()) {
+                    self.access.insert(key.clone(), Arc::new(access));
+                }
+                outcome
+            }
+        };
+        if let Some((key, setback)) = outcome.key().zip(outcome.setback()) {
+            self.note_failure(key, setback);
+        }
+        let access = outcome.key().and_then(|key| self.access.get(key));
+        for account in access.iter().flat_map(|access| &access.accounts) {
+            let rate = account.client.rate();
+            self.context.metrics.rate(&account.secret, &rate);
+            self.planner.put_rate(&account.budget, rate);
+        }
+        self.planner.finish(outcome, Timestamp::now());
+    }
+
+    fn note_failure(&self, key: &SetKey, setback: &Setback) {
+        let set = self.planner.holder(key);
+        tracing::warn!(%key, set, error = %setback, "a call failed");
+        let reason = match setback {
+            Setback::NeedsOperator(problem) => problem.reason,
+            Setback::WaitUntil(_) => Reason::RateLimited,
+            Setback::Retry(_) => return,
+        };
+        set.inspect(|set| self.context.metrics.failure(set, reason.as_str()));
+    }
+
+    fn recipe(&self, set: &str) -> Result<Arc<Recipe>, Setback> {
+        let recipe = self.sets.get(set).and_then(|view| view.as_ref().ok()?.recipe.clone());
+        recipe.ok_or_else(|| Setback::Retry(format!("ScaleSet {set} has changed")))
+    }
+
+    fn account(&self, key: &SetKey, ticket: &Ticket) -> Result<(Arc<Access>, Account), Setback> {
+        let found = self
+            .access
+            .get(key)
+            .and_then(|access| Some((access.clone(), access.account(&ticket.credential)?.clone())));
+        found.ok_or_else(|| Setback::Retry("no credential has been read yet".into()))
+    }
+}

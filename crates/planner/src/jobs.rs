@@ -1,0 +1,236 @@
+//! The targets, routed to their sets. Counts are kept as jobs come and go, so that an event costs
+//! the same however many jobs are open.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use startline_model::{
+    Job, JobRef, Phase, RunnerName, SetKey, Stage, Target,
+    routing::{Route, route},
+};
+
+const DELETIONS_AT_ONCE: usize = 4;
+const DELETE_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
+
+/// A set as the job table sees it.
+#[derive(Debug, PartialEq)]
+pub struct Lane {
+    pub route: Route,
+    pub overflow: Option<SetKey>,
+}
+
+/// One set's share of the waiting jobs.
+#[derive(Debug, Default)]
+pub struct Queue {
+    /// Oldest first, without the stalled ones.
+    pub waiting: BTreeSet<(Timestamp, JobRef)>,
+    /// How many of `waiting` the overflow set matches too.
+    pub may_overflow: usize,
+    /// Stalled jobs that are routed here.
+    pub stalled: usize,
+    /// Stalled jobs that this set matches, wherever they are routed.
+    pub stalled_matching: usize,
+}
+
+/// The job that a runner took.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Assignment {
+    pub job: JobRef,
+    pub details: Job,
+    /// The set that the job is routed to, which need not be the runner's.
+    pub routed_to: Option<SetKey>,
+    pub completed: Option<Timestamp>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    details: Job,
+    phase: Phase,
+    /// When it entered its phase.
+    since: Timestamp,
+    stalled: bool,
+    runner: Option<RunnerName>,
+    expires: Timestamp,
+    version: String,
+}
+
+/// What an update meant beyond the queues.
+#[derive(Debug, Default)]
+pub struct Update {
+    /// The runner that it names, if that is one of ours.
+    pub runner: Option<RunnerName>,
+    /// A stalled job started. It was routed to this set.
+    pub unstalled: Option<SetKey>,
+}
+
+#[derive(Debug, Default)]
+pub struct Jobs {
+    entries: BTreeMap<JobRef, Entry>,
+    lanes: BTreeMap<SetKey, Lane>,
+    queues: BTreeMap<SetKey, Queue>,
+    by_runner: BTreeMap<RunnerName, JobRef>,
+    by_expiry: BTreeSet<(Timestamp, JobRef)>,
+    deleting: usize,
+    /// The sets whose queues changed since the planner last looked.
+    pub touched: BTreeSet<SetKey>,
+}
+
+impl Jobs {
+    pub fn put(&mut self, target: &Target, version: String, keep: SignedDuration) -> Update {
+        let (job, phase) = (target.record.job_ref(), target.record.phase());
+        let before = self.remove(&job);
+        let stalled = before.as_ref().is_some_and(|entry| entry.stalled);
+        let stage = if phase == Phase::Completed { Stage::Completed } else { Stage::Queued };
+        let entry = Entry {
+            details: target.record.job().cloned().unwrap_or_default(),
+            phase,
+            since: target.stored.at(stage),
+            stalled: stalled && phase == Phase::Waiting,
+            runner: target.record.runner().and_then(RunnerName::parse),
+            expires: target.expires_at(keep),
+            version,
+        };
+        let started = phase == Phase::Running || target.record.runner().is_some();
+        let unstalled = if stalled && started { self.route(&job, &entry.details) } else { None };
+        let update = Update { runner: entry.runner.clone(), unstalled };
+        // If two jobs name one runner, the one that still runs is the one that must not be killed.
+        if let Some(runner) = &entry.runner
+            && (phase != Phase::Completed || !self.by_runner.contains_key(runner))
+        {
+            self.by_runner.insert(runner.clone(), job.clone());
+        }
+        self.insert(job, entry);
+        update
+    }
+
+    pub fn forget(&mut self, job: &JobRef) {
+        self.remove(job);
+    }
+
+    /// Routes every waiting job anew, if the sets changed.
+    pub fn set_lanes(&mut self, lanes: BTreeMap<SetKey, Lane>) {
+        if lanes == self.lanes {
+            return;
+        }
+        self.lanes = lanes;
+        self.touched.extend(std::mem::take(&mut self.queues).into_keys());
+        let entries = std::mem::take(&mut self.entries);
+        for (job, entry) in &entries {
+            self.count(job, entry, 1);
+        }
+        self.entries = entries;
+    }
+
+    pub fn lane(&self, key: &SetKey) -> Option<&Lane> {
+        self.lanes.get(key)
+    }
+
+    pub fn queue(&self, key: &SetKey) -> &Queue {
+        static EMPTY: Queue =
+            Queue { waiting: BTreeSet::new(), may_overflow: 0, stalled: 0, stalled_matching: 0 };
+        self.queues.get(key).unwrap_or(&EMPTY)
+    }
+
+    /// The set that a waiting job is routed to, and how many older jobs wait there.
+    pub fn place(&self, job: &JobRef) -> Option<(&Route, usize)> {
+        let entry = self.entries.get(job).filter(|entry| entry.phase == Phase::Waiting)?;
+        let key = self.route(job, &entry.details)?;
+        let ahead = self.queue(&key).waiting.range(..(entry.since, job.clone())).count();
+        Some((&self.lanes[&key].route, ahead))
+    }
+
+    pub fn assignment(&self, runner: &RunnerName) -> Option<Assignment> {
+        let job = self.by_runner.get(runner)?;
+        let entry = self.entries.get(job)?;
+        Some(Assignment {
+            job: job.clone(),
+            details: entry.details.clone(),
+            routed_to: self.route(job, &entry.details),
+            completed: (entry.phase == Phase::Completed).then_some(entry.since),
+        })
+    }
+
+    /// Stalls the set's jobs that have waited since `cutoff` or longer.
+    pub fn stall(&mut self, key: &SetKey, cutoff: Timestamp) {
+        while let Some((_, job)) =
+            self.queue(key).waiting.first().filter(|(since, _)| *since <= cutoff).cloned()
+        {
+            let entry = self.remove(&job).expect("a queued job has an entry");
+            self.insert(job, Entry { stalled: true, ..entry });
+        }
+    }
+
+    /// The next target to delete. It comes up again later unless it goes.
+    pub fn take_expired(&mut self, now: Timestamp) -> Option<(JobRef, String)> {
+        self.next_expiry().filter(|expiry| *expiry <= now)?;
+        let (_, job) = self.by_expiry.pop_first()?;
+        let entry = self.entries.get_mut(&job)?;
+        entry.expires = now + DELETE_AGAIN_AFTER;
+        self.by_expiry.insert((entry.expires, job.clone()));
+        self.deleting += 1;
+        Some((job, entry.version.clone()))
+    }
+
+    pub fn deletion_ended(&mut self) {
+        self.deleting = self.deleting.saturating_sub(1);
+    }
+
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        let (expiry, _) = self.by_expiry.first()?;
+        (self.deleting < DELETIONS_AT_ONCE).then_some(*expiry)
+    }
+
+    fn route(&self, job: &JobRef, details: &Job) -> Option<SetKey> {
+        let routes = self.lanes.values().map(|lane| &lane.route);
+        route(&job.host, details, routes).map(|route| route.key.clone())
+    }
+
+    fn insert(&mut self, job: JobRef, entry: Entry) {
+        self.count(&job, &entry, 1);
+        self.by_expiry.insert((entry.expires, job.clone()));
+        self.entries.insert(job, entry);
+    }
+
+    fn remove(&mut self, job: &JobRef) -> Option<Entry> {
+        let entry = self.entries.remove(job)?;
+        self.count(job, &entry, -1);
+        self.by_expiry.remove(&(entry.expires, job.clone()));
+        if let Some(runner) = &entry.runner
+            && self.by_runner.get(runner) == Some(job)
+        {
+            self.by_runner.remove(runner);
+        }
+        Some(entry)
+    }
+
+    /// Adds a waiting job to the queues (`by` 1), or takes it out again (`by` -1).
+    fn count(&mut self, job: &JobRef, entry: &Entry, by: isize) {
+        if entry.phase != Phase::Waiting {
+            return;
+        }
+        let Some(key) = self.route(job, &entry.details) else { return };
+        let matches = |lane: &Lane| lane.route.matches(&job.host, &entry.details);
+        let shift = |count: &mut usize| *count = count.saturating_add_signed(by);
+        let queue = self.queues.entry(key.clone()).or_default();
+        if entry.stalled {
+            shift(&mut queue.stalled);
+            // A `queued` event does not say which runner group the job needs, so all may try.
+            for (key, _) in self.lanes.iter().filter(|(_, lane)| matches(lane)) {
+                shift(&mut self.queues.entry(key.clone()).or_default().stalled_matching);
+                self.touched.insert(key.clone());
+            }
+            return;
+        }
+        let place = (entry.since, job.clone());
+        if by > 0 {
+            queue.waiting.insert(place);
+        } else {
+            queue.waiting.remove(&place);
+        }
+        let overflow = self.lanes[&key].overflow.as_ref().and_then(|to| self.lanes.get(to));
+        if overflow.is_some_and(matches) {
+            shift(&mut queue.may_overflow);
+        }
+        self.touched.insert(key);
+    }
+}

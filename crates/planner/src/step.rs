@@ -1,0 +1,175 @@
+//! What the planner asks for, and the answers that it expects. Every step but `Tell` gets exactly
+//! one [`Outcome`].
+
+use startline_model::{Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, Setback};
+
+use crate::{Claim, ClaimRecord, Ticket};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Create the claim, or replace it if it is still as in `over`.
+    WriteClaim {
+        key: SetKey,
+        over: Option<Claim>,
+        record: ClaimRecord,
+    },
+    ReleaseClaim(Claim),
+    /// Read and try the credentials. With a `set`, also find its runner group and try its template.
+    Check {
+        key: SetKey,
+        connection: String,
+        set: Option<String>,
+    },
+    /// Read GitHub's runner list.
+    Audit {
+        key: SetKey,
+        ticket: Ticket,
+    },
+    Runner {
+        key: SetKey,
+        name: RunnerName,
+        action: Action,
+    },
+    /// Delete the target, if it is still at this version.
+    DeleteTarget {
+        job: JobRef,
+        version: String,
+    },
+    Tell(Notice),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Create the pod from the set's template. One that exists already counts as created.
+    Create {
+        set: String,
+        claim_uid: String,
+    },
+    /// Register the runner, create its Secret, and record its id on the pod.
+    Register {
+        set: String,
+        pod_uid: String,
+        ticket: Ticket,
+    },
+    Deregister {
+        id: Option<u64>,
+        ticket: Ticket,
+    },
+    Change(Change),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    MarkBusy(Option<(JobRef, Box<Job>)>),
+    MarkRetiring,
+    Delete(Grace),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grace {
+    /// The pod's own: its preStop hook waits for a job that we have not heard of.
+    Guarded,
+    /// [`Grace::SHORT_SECONDS`], for a pod whose job is known to be over.
+    Short,
+}
+
+impl Grace {
+    pub const SHORT_SECONDS: u32 = 10;
+}
+
+/// Something that happened once, for an Event and a metric.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Notice {
+    /// The ScaleSet that it concerns, which may be gone.
+    pub set: String,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Notice {
+    /// A busy runner's container failed.
+    pub const RUNNER_DIED: &str = "RunnerDied";
+    /// A busy runner's pod vanished.
+    pub const RUNNER_LOST: &str = "RunnerLost";
+    /// The reasons that are no condition's.
+    pub const OWN_REASONS: [&str; 2] = [Self::RUNNER_DIED, Self::RUNNER_LOST];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    ClaimWritten { key: SetKey, result: Result<ClaimWrite, Setback> },
+    ClaimReleased { key: SetKey, done: bool },
+    Checked { key: SetKey, result: Checked },
+    Audited { key: SetKey, ticket: Ticket, result: Result<Vec<ListedRunner>, Setback> },
+    Runner { key: SetKey, name: RunnerName, result: Done },
+    TargetDeleted(JobRef),
+}
+
+impl Outcome {
+    pub fn key(&self) -> Option<&SetKey> {
+        match self {
+            Self::ClaimWritten { key, .. }
+            | Self::ClaimReleased { key, .. }
+            | Self::Checked { key, .. }
+            | Self::Audited { key, .. }
+            | Self::Runner { key, .. } => Some(key),
+            Self::TargetDeleted(_) => None,
+        }
+    }
+
+    /// Why a call for a runner or an audit failed.
+    pub fn setback(&self) -> Option<&Setback> {
+        match self {
+            Self::Audited { result: Err(setback), .. }
+            | Self::Runner {
+                result:
+                    Done::Created(Err(setback))
+                    | Done::Registered(_, Err(setback))
+                    | Done::Deregistered(_, Err(setback)),
+                ..
+            } => Some(setback),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ClaimWrite {
+    Written(Claim),
+    /// Someone else wrote first, and left this.
+    Lost(Option<Claim>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checked {
+    /// The budgets of the credentials that work.
+    pub credentials: Vec<String>,
+    /// What is wrong with one of several credentials, while another works.
+    pub warning: Option<Setback>,
+    /// What keeps the set from starting runners.
+    pub setback: Option<Setback>,
+}
+
+/// The answer to an [`Action`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Done {
+    /// With the pod's uid. After `Retry` the pod may or may not exist.
+    Created(Result<String, Setback>),
+    Registered(Ticket, Result<Registration, Setback>),
+    Deregistered(Ticket, Result<Removal, Setback>),
+    Changed(Change, Effect),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Registration {
+    pub runner_id: u64,
+    /// Why the config did not reach the pod's Secret.
+    pub undelivered: Option<Setback>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Applied,
+    PodGone,
+    Failed,
+}
