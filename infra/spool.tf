@@ -6,6 +6,15 @@ resource "aws_sqs_queue" "spool" {
   sqs_managed_sse_enabled    = true
   tags                       = var.tags
 
+  lifecycle {
+    # The next resource owns it.
+    ignore_changes = [redrive_policy]
+  }
+}
+
+resource "aws_sqs_queue_redrive_policy" "spool" {
+  queue_url = aws_sqs_queue.spool.url
+
   redrive_policy = jsonencode({
     deadLetterTargetArn = aws_sqs_queue.dead_letters.arn
     # Tries for 25 hours, which outlasts the 24 that GitHub lets a job wait.

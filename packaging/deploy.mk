@@ -8,7 +8,8 @@ PROGRAMS = $(addprefix --bin startline-,agent webhook redrive sweeper)
 PROGRAM_OPTIONS = --programs $(if $(filter dev,$(PROFILE)),target/debug --any-glibc,target/release)
 TERRAFORM_ENV = CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE=.tools/infra/terraformrc
 
-.PHONY: package package-programs package-charts test-infra lint-infra infra-docs e2e
+.PHONY: package package-programs package-charts lint-infra infra-docs
+.PHONY: test-infra test-infra-apply test-infra-checks e2e
 
 package: package-programs package-charts ## Build the Lambda zips, the image and the charts into dist/
 
@@ -29,14 +30,19 @@ lint-infra:
 infra-docs: ## Write the input and output tables of infra/README.md
 	python3 tests/infra/tables.py --write
 
-test-infra: override PROFILE = dev
 test-infra: lint-infra build ## Test the packaging, and apply the Terraform module against moto
 	@$(TOOLS) cluster lambda
+	@# Side by side, since the apply mostly waits.
+	$(MAKE) --jobs=2 --output-sync test-infra-apply test-infra-checks PROFILE=dev
+
+test-infra-apply:
+	$(PACKAGE) $(PROGRAM_OPTIONS) zips
+	cargo test --locked --workspace --test infra -- --ignored --nocapture
+
+test-infra-checks:
 	python3 -m unittest discover --start-directory packaging
 	tests/infra/validate.sh terraform
 	tests/infra/validate.sh tofu
-	$(PACKAGE) $(PROGRAM_OPTIONS) zips
-	cargo test --locked --workspace --test infra -- --ignored
 
 e2e: ## Run jobs in real pods on a real kubelet, from the packaged files (needs root)
 	@tests/e2e/node/prepare.sh

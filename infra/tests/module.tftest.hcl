@@ -73,12 +73,12 @@ run "each_role_has_only_the_rights_of_its_function" {
   }
 
   assert {
-    condition     = jsondecode(aws_sqs_queue.spool.redrive_policy).deadLetterTargetArn == aws_sqs_queue.dead_letters.arn
+    condition     = jsondecode(aws_sqs_queue_redrive_policy.spool.redrive_policy).deadLetterTargetArn == aws_sqs_queue.dead_letters.arn
     error_message = "The spool has no dead-letter queue."
   }
 
   assert {
-    condition     = jsondecode(aws_sqs_queue.spool.redrive_policy).maxReceiveCount * aws_sqs_queue.spool.visibility_timeout_seconds > 24 * 3600
+    condition     = jsondecode(aws_sqs_queue_redrive_policy.spool.redrive_policy).maxReceiveCount * aws_sqs_queue.spool.visibility_timeout_seconds > 24 * 3600
     error_message = "The spool gives up on a job before GitHub does."
   }
 

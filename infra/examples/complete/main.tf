@@ -54,6 +54,7 @@ resource "helm_release" "scale_set" {
   values = [yamlencode({
     githubConfigUrl    = "https://github.com/${var.github_organization}"
     githubConfigSecret = kubernetes_secret_v1.github.metadata[0].name
+    runnerNamespace    = kubernetes_namespace_v1.runners.metadata[0].name
     runnerScaleSetName = var.runner_label
     maxRunners         = var.max_runners
   })]

@@ -95,6 +95,7 @@ impl Site {
             "githubConfigUrl": "https://github.com/acme",
             "githubApiUrl": self.github.api_url(),
             "githubConfigSecret": "github",
+            "runnerNamespace": self.runners.name,
             "minRunners": min_runners,
             "template": {"spec": {"containers": [runner]}},
         });

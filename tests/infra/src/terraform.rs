@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use startline_harness::{Process, command, repository, run, scratch_dir, tool, within};
@@ -46,20 +46,20 @@ impl Terraform {
         program.current_dir(&self.folder).args(arguments).envs(self.env.clone());
         program.env("TF_CLI_CONFIG_FILE", repository().join(".tools/infra/terraformrc"));
         program.env("CHECKPOINT_DISABLE", "1").env("TF_INPUT", "0");
-        let process = Process::spawn(&name, program);
+        let (start, process) = (Instant::now(), Process::spawn(&name, program));
         let status = within(LIMIT, &name, async || process.exit_status()).await;
         assert!(status.success(), "{name} {arguments:?} failed");
+        println!("{name} {} took {:.0?}", arguments[0], start.elapsed());
         process.log()
     }
 
-    /// The addresses that a plan would change. Also returns the whole plan, as JSON.
-    pub async fn plan(&self) -> (Vec<String>, String) {
-        self.run(&["plan", "-no-color", "-out=plan"]).await;
-        let text = self.run(&["show", "-json", "plan"]).await;
-        let plan: Value = serde_json::from_str(&text).expect("a plan");
-        let changes = plan["resource_changes"].as_array().into_iter().flatten();
-        let changes = changes.filter(|it| it["change"]["actions"][0] != "no-op");
-        (changes.map(|it| it["address"].as_str().expect("an address").into()).collect(), text)
+    /// Makes a plan that must be empty, and returns all that the saved plan holds.
+    pub async fn empty_plan(&self) -> String {
+        self.run(&["plan", "-no-color", "-detailed-exitcode", "-out=plan.zip"]).await;
+        let mut unpack = command("sh");
+        let script = "python3 -m zipfile --extract plan.zip plan && cat plan/tfplan plan/tfstate*";
+        unpack.current_dir(&self.folder).args(["-c", script]);
+        run(unpack).await.success()
     }
 
     pub fn state(&self) -> String {

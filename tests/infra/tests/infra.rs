@@ -74,9 +74,7 @@ impl Deployment {
     }
 
     async fn a_second_plan_is_empty_and_nothing_holds_a_secret(&self) {
-        let (changes, plan) = self.terraform.plan().await;
-        assert_eq!(changes, [""; 0]);
-        self.assert_no_secret_in("the plan", &plan);
+        self.assert_no_secret_in("the plan", &self.terraform.empty_plan().await);
         self.assert_no_secret_in("the state", &self.terraform.state());
     }
 
