@@ -1,13 +1,16 @@
 //! What happens to deliveries while the cluster is away, and afterwards.
 
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use startline_aws_double::{AwsDouble, Call};
-use startline_harness::{Emulator, Link, eventually};
+use startline_github_double::JobSpec;
+use startline_harness::{Emulator, FunctionUrl, Link, World, eventually};
 
 use crate::rig::{
-    Account, Delivery, Webhook, function, install, redrive_function, sample, target, through,
+    Account, Delivery, SECRET, Webhook, function, install, redrive_function, sample, target,
+    through,
 };
 
 fn spooling(aws: &AwsDouble, mut function: Command) -> Command {
@@ -21,6 +24,41 @@ async fn drain(aws: &AwsDouble, redrive: &Emulator) {
         aws.queued().is_empty()
     })
     .await;
+}
+
+#[tokio::test]
+async fn c7_every_job_runs_after_the_cluster_was_away() {
+    let world = World::setup().without_agent().start().await;
+    let (link, account) = (Link::to(&world.cluster).await, Account::with(&world.cluster).await);
+    let Account { aws, eks } = &account;
+    world.start_agent_behind(&link).await;
+    world.add_set("linux", json!({})).await;
+    let url =
+        FunctionUrl::start("webhook", &spooling(aws, account.host(function(&[&world])))).await;
+    let redrive = Emulator::start("redrive", &account.host(redrive_function(&[&world]))).await;
+    world.github.edit_hook(world.hook, |hook| {
+        (hook.url, hook.secret) = (format!("http://{}/", url.address), SECRET.into());
+    });
+    let earlier = world.queue(&["linux"]);
+    world.known_busy(&world.running(earlier).await).await;
+
+    link.cut();
+    eks.set_away(true);
+    let jobs = world.queue_many(8, JobSpec::new(&["linux"]).lasting(Duration::from_millis(100)));
+    world.github.cancel(world.queue(&["linux"]));
+    world.github.finish(earlier);
+    world.github.delivered().await;
+    aws.redrive(async |event| redrive.invoke(&event).await).await;
+    assert_eq!(aws.queued().len(), 11, "nine were queued and two completed");
+
+    link.restore();
+    eks.set_away(false);
+    drain(aws, &redrive).await;
+    world.succeeded(&jobs).await;
+    world.at_rest().await;
+    let mut deliveries = world.github.deliveries();
+    deliveries.retain(|delivery| !delivery.succeeded());
+    assert!(deliveries.is_empty(), "{deliveries:?}");
 }
 
 #[tokio::test]
