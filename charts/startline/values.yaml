@@ -106,6 +106,23 @@ sweeper:
     annotations: {}
   podAnnotations: {}
 
+# The agent always serves /metrics. See docs/metrics.md.
+metrics:
+  # These two need the Prometheus Operator. Give them the labels that it selects by.
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+    # Names of alerts to leave out.
+    without: []
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 # The rest applies to all of Startline's own pods, and not to runners.
 podLabels: {}
 priorityClassName: ""

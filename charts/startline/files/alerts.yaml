@@ -1,0 +1,77 @@
+# A Prometheus rule file. The chart narrows namespace=~".*" to its own namespace.
+groups:
+  - name: startline
+    rules:
+      - alert: StartlineAgentDown
+        expr: absent(startline_leader{namespace=~".*"} == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No Startline agent is acting, so no job gets a runner.
+          description: Check the pods and the log of the Deployment startline-agent, and that Prometheus scrapes them.
+
+      - alert: StartlineSetBroken
+        expr: |
+          max by (namespace, set) (startline_set_ready{namespace=~".*"}) == 0
+          unless on (namespace, set) startline_set_problem{namespace=~".*", reason="Suspended"}
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: ScaleSet {{ $labels.set }} cannot start runners.
+          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} shows the cause and the fix.
+
+      - alert: StartlineJobWaiting
+        expr: |
+          time() - max by (namespace, set) (startline_oldest_waiting_job_timestamp_seconds{namespace=~".*"} > 0) > 900
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A job has waited over 15 minutes for a runner of {{ $labels.set }}.
+          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} shows what holds it.
+
+      - alert: StartlineRunnersFailing
+        expr: sum by (namespace, set, reason) (increase(startline_failures_total{namespace=~".*"}[15m])) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Runners of {{ $labels.set }} keep failing with {{ $labels.reason }}.
+          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} lists them as events.
+
+      # A reading that has not changed for an hour is about a budget that has since been renewed.
+      - alert: StartlineRateBudgetLow
+        expr: |
+          min by (namespace, credential, resource) (
+            startline_github_rate_remaining{namespace=~".*"} / startline_github_rate_limit{namespace=~".*"}
+            and changes(startline_github_rate_remaining{namespace=~".*"}[1h]) > 0
+          ) < 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The credential in Secret {{ $labels.credential }} has under 10% of its hourly budget left.
+          description: Jobs wait once it is spent. Add a credential in additionalGithubConfigSecrets, or stop sharing this one.
+
+      - alert: StartlineDeliveriesLost
+        expr: sum by (namespace) (increase(startline_jobs_recovered_total{namespace=~".*"}[30m])) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs arrive through the sweeper instead of the webhook, minutes late.
+          description: The hook's recent deliveries at GitHub show why.
+
+      - alert: StartlineDeliveriesLate
+        expr: |
+          histogram_quantile(0.9, sum by (namespace, le) (rate(startline_delivery_lag_seconds_bucket{namespace=~".*"}[10m]))) > 60
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: One job in ten takes over a minute to reach the agent.
+          description: Check GitHub's status page, the webhook's log and the spool.
+
+      - alert: StartlineInstallNeedsAttention
+        expr: |
+          max by (namespace, set, reason) (startline_set_problem{namespace=~".*", reason=~"CredentialsExposed|CrdOutdated"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: ScaleSet {{ $labels.set }} works, but reports {{ $labels.reason }}.
+          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} shows the fix.
