@@ -126,8 +126,10 @@ impl Planner {
     }
 
     fn denied(&self, pool: &Pool) -> Option<Problem> {
-        let unchecked = pool.access.rate_limited_until.map(Denial::RateLimit);
-        Some(match pool.denied.or(unchecked)? {
+        let available = pool.runners.values().filter(|runner| runner.is_available());
+        let unregistered = available.filter_map(|runner| runner.rate_limited_until).min();
+        let limited = unregistered.or(pool.access.rate_limited_until).map(Denial::RateLimit);
+        Some(match pool.denied.or(limited)? {
             Denial::InstallCap => {
                 let cap = counted(self.install.max_runners?, "runner");
                 let message = format!(

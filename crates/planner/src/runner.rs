@@ -53,6 +53,8 @@ pub struct Runner {
     /// An audit or a deadline says that it must go.
     pub condemned: bool,
 
+    /// Its registration waits for a rate limit until then.
+    pub rate_limited_until: Option<Timestamp>,
     pub cluster_call: Attempt,
     pub github_call: Attempt,
 }
@@ -78,6 +80,7 @@ impl Runner {
             listed_free_since: None,
             slow: false,
             condemned: false,
+            rate_limited_until: None,
             cluster_call: Attempt::default(),
             github_call: Attempt::default(),
         }

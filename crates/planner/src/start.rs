@@ -2,7 +2,10 @@
 //! costs no registration, a crash leaks none, and scheduling overlaps the call to GitHub.
 
 use jiff::Timestamp;
-use startline_model::{Problem, Reason, RunnerName, Setback, budget::Call};
+use startline_model::{
+    Problem, Reason, RunnerName, Setback,
+    budget::{Call, Wait},
+};
 
 use crate::{
     Action, PodState, Registration, Ticket,
@@ -85,10 +88,19 @@ impl Pool {
             reserved.inspect(|ticket| turn.budgets.redeem(ticket, false, turn.clock.now));
             return;
         };
-        let retry = || self.access.is_verified().then(|| turn.ticket(Call::Register, self).ok())?;
-        if let Some(ticket) = reserved.or_else(retry) {
-            self.runner(name).github_call.under_way = true;
-            turn.act(&self.key, name, Action::Register { set, pod_uid, ticket });
+        let ticket = match reserved {
+            Some(ticket) => Ok(ticket),
+            None if self.access.is_verified() => turn.ticket(Call::Register, self),
+            None => return,
+        };
+        let runner = self.runner(name);
+        match ticket {
+            Ok(ticket) => {
+                (runner.github_call.under_way, runner.rate_limited_until) = (true, None);
+                turn.act(&self.key, name, Action::Register { set, pod_uid, ticket });
+            }
+            Err(Wait::Until(time)) => runner.rate_limited_until = Some(time),
+            Err(Wait::Turn) => {}
         }
     }
 
@@ -155,7 +167,7 @@ impl Pool {
         };
         runner.github_call.set_back(&setback, now, LONGEST_RETRY);
         match setback {
-            Setback::WaitUntil(_) => {}
+            Setback::WaitUntil(time) => runner.rate_limited_until = Some(time),
             Setback::Retry(cause) => {
                 self.health.fail(unreachable(&cause), Milestone::Registered, now)
             }

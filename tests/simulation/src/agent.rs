@@ -1,0 +1,291 @@
+//! The agent's shell around the real planner: lagging watches, and calls that take time, fail,
+//! lose their replies, or are cut short by a crash.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use startline_model::{Removal, RunnerName, SetKey, Setback};
+use startline_planner::{
+    Action, Checked, Done, Effect, Install, Outcome, Planner, Registration, Step, Ticket, Timing,
+};
+
+use crate::{
+    limits::Endpoint,
+    world::{NAMESPACE, World},
+};
+
+#[derive(Clone, Copy)]
+pub enum Watch {
+    Sets,
+    Claims,
+    Targets,
+    Pods,
+}
+
+#[derive(Default)]
+pub struct Agent {
+    pub credentials: usize,
+    pub max_runners: Option<usize>,
+    /// How many seconds the watches are behind, at most.
+    pub lag: f64,
+    planner: Option<Planner>,
+    /// Counts crashes. What an earlier life began has no effect on a later one.
+    life: u64,
+    /// Each watch keeps its own order, but not that among watches.
+    shown_until: [Timestamp; 4],
+    alarms: BTreeSet<Timestamp>,
+    names_given: BTreeSet<RunnerName>,
+}
+
+impl World {
+    pub fn start_agent(&mut self) {
+        let (max_runners, timing) = (self.agent.max_runners, Timing::default());
+        let mut planner =
+            Planner::new(Install { namespace: NAMESPACE.into(), max_runners, timing });
+        let Self { cluster, now, .. } = self;
+        cluster.pods.values().for_each(|machine| planner.put_pod(machine.pod.clone(), *now));
+        cluster.sets.values().for_each(|set| planner.put_set(set.clone()));
+        cluster
+            .targets
+            .values()
+            .for_each(|(target, version)| planner.put_target(target, version.clone(), *now));
+        cluster.claims.values().for_each(|claim| planner.put_claim(claim.clone()));
+        self.agent.planner = Some(planner);
+        self.plan();
+    }
+
+    pub fn crash_agent(&mut self) {
+        if self.agent.planner.take().is_some() {
+            self.note("agent crashes", format_args!(""));
+            self.agent.life += 1;
+            self.agent.alarms.clear();
+            self.agent.names_given.clear();
+            // A standby waits out the Lease.
+            self.after(15.0..=180.0, Self::start_agent);
+        }
+    }
+
+    /// Lets the agent see a change, late.
+    pub fn show(&mut self, watch: Watch, see: impl FnOnce(&mut Planner, Timestamp) + 'static) {
+        if self.agent.planner.is_some() {
+            let time = (self.now + self.span(0.0..=self.agent.lag))
+                .max(self.agent.shown_until[watch as usize]);
+            self.agent.shown_until[watch as usize] = time;
+            self.if_alive(time, |world| world.tell(see));
+        }
+    }
+
+    fn if_alive(&mut self, time: Timestamp, event: impl FnOnce(&mut Self) + 'static) {
+        let life = self.agent.life;
+        self.at(time, move |world| {
+            if world.agent.life == life {
+                event(world);
+            }
+        });
+    }
+
+    fn tell(&mut self, news: impl FnOnce(&mut Planner, Timestamp)) {
+        let Some(planner) = &mut self.agent.planner else { return };
+        news(planner, self.now);
+        self.plan();
+    }
+
+    fn plan(&mut self) {
+        let Some(planner) = &mut self.agent.planner else { return };
+        let (steps, wake) = (planner.plan(self.now), planner.next_wake());
+        steps.into_iter().for_each(|step| self.take(step));
+        if wake.is_some_and(|wake| wake <= self.now) {
+            self.break_promise("the planner would spin".into());
+        }
+        if let Some(wake) =
+            wake.filter(|wake| self.agent.alarms.first().is_none_or(|first| wake < first))
+        {
+            self.agent.alarms.insert(wake);
+            self.if_alive(wake, move |world| {
+                world.agent.alarms.remove(&wake);
+                world.plan();
+            });
+        }
+    }
+
+    /// A call. It may fail before or after it has had its effect, and the agent may die meanwhile.
+    fn call<T: 'static>(
+        &mut self,
+        effect: impl FnOnce(&mut Self) -> Result<T, Setback> + 'static,
+        then: impl FnOnce(&mut Self, Result<T, Setback>) + 'static,
+    ) {
+        let life = self.agent.life;
+        self.after(0.005..=0.4, move |world| {
+            let failure = || Err(Setback::Retry("the connection broke".into()));
+            let result = if world.fault("calls failed", 1.0) { failure() } else { effect(world) };
+            let result = if world.fault("replies lost", 1.0) { failure() } else { result };
+            if world.fault("crashes within a step", 0.1) {
+                world.crash_agent();
+            }
+            world.after(0.005..=0.4, move |world| {
+                if world.agent.life == life {
+                    then(world, result);
+                }
+            });
+        });
+    }
+
+    fn step<T: 'static>(
+        &mut self,
+        effect: impl FnOnce(&mut Self) -> Result<T, Setback> + 'static,
+        outcome: impl FnOnce(Result<T, Setback>) -> Outcome + 'static,
+    ) {
+        self.call(effect, |world, result| world.finish(outcome(result)));
+    }
+
+    fn finish(&mut self, outcome: Outcome) {
+        let rates: Vec<_> = (0..self.agent.credentials).map(|account| self.rate(account)).collect();
+        self.tell(|planner, now| {
+            rates
+                .into_iter()
+                .enumerate()
+                .for_each(|(account, rate)| planner.put_rate(&account.to_string(), rate));
+            planner.finish(outcome, now);
+        });
+    }
+
+    fn take(&mut self, step: Step) {
+        self.say(format_args!("{step:?}"));
+        match step {
+            Step::Tell(_) => {}
+            Step::WriteClaim { key, over, record } => {
+                let claimed = key.clone();
+                let write = sure(|world| world.write_claim(claimed, over, record));
+                self.step(write, |result| Outcome::ClaimWritten { key, result });
+            }
+            Step::ReleaseClaim(claim) => {
+                let key = claim.key.clone();
+                let release = sure(|world| world.release_claim(claim));
+                self.step(release, |result| Outcome::ClaimReleased { key, done: result.is_ok() });
+            }
+            Step::Check { key, set, .. } => self.check(key, set.is_some()),
+            Step::Audit { key, ticket } => {
+                self.tally.count("audits");
+                self.note_stalls();
+                let account = account(&ticket);
+                let list = move |world: &mut Self| {
+                    world.charge(account, Endpoint::Read).map(|()| world.github.list(world.now))
+                };
+                self.step(list, |result| Outcome::Audited { key, ticket, result });
+            }
+            Step::DeleteTarget { job, version } => {
+                let deleted = job.clone();
+                let delete = sure(move |world| world.delete_target(deleted, &version));
+                self.step(delete, |_| Outcome::TargetDeleted(job));
+            }
+            Step::Runner { key, name, action } => self.act(key, name, action),
+        }
+    }
+
+    fn check(&mut self, key: SetKey, asks_github: bool) {
+        let check = move |world: &mut Self| {
+            let mut checked = Checked::default();
+            for account in 0..world.agent.credentials {
+                match if asks_github { world.charge(account, Endpoint::Read) } else { Ok(()) } {
+                    Ok(()) => checked.credentials.push(account.to_string()),
+                    Err(setback) => checked.warning = Some(setback),
+                }
+            }
+            checked.setback = checked.warning.take_if(|_| checked.credentials.is_empty());
+            Ok(checked)
+        };
+        let failed = |setback| Checked { setback: Some(setback), ..Checked::default() };
+        self.step(check, move |result| Outcome::Checked {
+            key,
+            result: result.unwrap_or_else(failed),
+        });
+    }
+
+    fn act(&mut self, key: SetKey, name: RunnerName, action: Action) {
+        let (runner, of) = (name.clone(), key.clone());
+        let done = move |result| Outcome::Runner { key: of, name: runner, result };
+        match action {
+            Action::Create { set, .. } => {
+                if self.agent.names_given.insert(name.clone())
+                    && self.cluster.names_used.contains(&name)
+                {
+                    self.break_promise(format!("the name {name} was given twice"));
+                }
+                let policy = self.cluster.sets.get(&set).and_then(|set| set.policy.as_ref().ok());
+                let template = policy.map(|policy| policy.template.clone()).unwrap_or_default();
+                let create = sure(|world| world.create_pod(key, name, template));
+                self.step(create, |result| done(Done::Created(result.map(|()| "uid".into()))));
+            }
+            Action::Register { ticket, .. } => {
+                let (account, registered) = (account(&ticket), name.clone());
+                let register = move |world: &mut Self| {
+                    world.charge(account, Endpoint::Register)?;
+                    Ok(world.github.register(&registered, &key))
+                };
+                self.call(register, |world, result| match result {
+                    Ok(id) => world
+                        .hand_over(name, id, |result| done(Done::Registered(ticket, Ok(result)))),
+                    Err(setback) => world.finish(done(Done::Registered(ticket, Err(setback)))),
+                });
+            }
+            Action::Deregister { ticket, .. } => {
+                let account = account(&ticket);
+                let deregister = move |world: &mut Self| world.deregister(account, name);
+                self.step(deregister, |result| done(Done::Deregistered(ticket, result)));
+            }
+            Action::Change(change) => {
+                let made = change.clone();
+                let apply = sure(move |world| world.change_pod(&name, made));
+                self.step(apply, |effect| {
+                    done(Done::Changed(change, effect.unwrap_or(Effect::Failed)))
+                });
+            }
+        }
+    }
+
+    /// The Secret and then the patch, with room for a crash before each.
+    fn hand_over(
+        &mut self,
+        name: RunnerName,
+        id: u64,
+        done: impl FnOnce(Registration) -> Outcome + 'static,
+    ) {
+        let owner = name.clone();
+        self.call(sure(move |world| world.store_config(owner, id)), move |world, stored| {
+            let registration = Registration { runner_id: id, undelivered: stored.err() };
+            if registration.undelivered.is_some() {
+                return world.finish(done(registration));
+            }
+            let patch = sure(move |world| world.edit_pod(&name, |m| m.pod.runner_id = Some(id)));
+            world.step(patch, |_| done(registration));
+        });
+    }
+
+    fn deregister(&mut self, account: usize, name: RunnerName) -> Result<Removal, Setback> {
+        self.charge(account, Endpoint::Deregister)?;
+        let removal = self.github.deregister(&name, self.now);
+        match removal {
+            Removal::Busy => self.note("deregistrations refused as busy", format_args!("{name}")),
+            Removal::Removed => self.notice_deregistration(name),
+            Removal::Absent => {}
+        }
+        Ok(removal)
+    }
+
+    fn note_stalls(&mut self) {
+        let Some(planner) = &self.agent.planner else { return };
+        let mut reports = self.cluster.sets.keys().filter_map(|set| planner.report(set));
+        if reports.any(|report| report.counts.stalled > 0) {
+            self.tally.count("audits while jobs were stalled");
+        }
+    }
+}
+
+fn account(ticket: &Ticket) -> usize {
+    ticket.credential.parse().expect("credentials are named by their index")
+}
+
+/// An effect that only the network can make fail.
+fn sure<T>(effect: impl FnOnce(&mut World) -> T) -> impl FnOnce(&mut World) -> Result<T, Setback> {
+    |world| Ok(effect(world))
+}

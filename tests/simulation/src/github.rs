@@ -1,0 +1,243 @@
+//! GitHub: jobs, runners, and the deliveries that it sends or fails to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use startline_model::{
+    Fact, Job, Labels, ListedRunner, Removal, RunnerName, SetKey, payload::WorkflowJob,
+};
+use startline_sweeper::deliveries::Entry;
+
+use crate::{
+    limits::Account,
+    world::{HOST, World},
+};
+
+/// Only this group admits this repository, and it admits no other.
+pub const RESTRICTED_GROUP: &str = "restricted";
+pub const RESTRICTED_REPOSITORY: &str = "acme/payments";
+/// For this long after a runner got its job, the REST API may still call it idle.
+const BUSY_SHOWS_AFTER: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct JobSpec {
+    pub repository: &'static str,
+    pub labels: Labels,
+}
+
+#[derive(Debug)]
+pub struct JobState {
+    pub spec: JobSpec,
+    pub run: u64,
+    pub status: &'static str,
+    pub runner: Option<(RunnerName, Timestamp)>,
+}
+
+pub struct Runner {
+    id: u64,
+    key: SetKey,
+    pub online: bool,
+    job: Option<(u64, Timestamp)>,
+}
+
+#[derive(Default)]
+pub struct Github {
+    pub jobs: BTreeMap<u64, JobState>,
+    pub jobs_to_come: usize,
+    pub open: BTreeSet<u64>,
+    /// The queued jobs that a runner may be given.
+    takeable: BTreeSet<u64>,
+    pub runners: BTreeMap<RunnerName, Runner>,
+    /// Oldest first.
+    pub deliveries: Vec<(Entry, Fact)>,
+    pub hourly_limit: Option<u32>,
+    pub accounts: [Account; 2],
+    last_id: u64,
+}
+
+impl Github {
+    pub fn read(&self, id: u64) -> WorkflowJob {
+        let job = &self.jobs[&id];
+        WorkflowJob {
+            id,
+            run_id: Some(job.run),
+            status: Some(job.status.into()),
+            labels: Some(job.spec.labels.as_slice().into()),
+            runner_name: job.runner.as_ref().map(|(name, _)| name.to_string()),
+            started_at: job.runner.as_ref().map(|(_, started)| *started),
+            ..WorkflowJob::default()
+        }
+    }
+
+    /// A name that is taken is freed first, as the real client does after a 409.
+    pub fn register(&mut self, name: &RunnerName, key: &SetKey) -> u64 {
+        let id = self.new_id();
+        self.runners
+            .insert(name.clone(), Runner { id, key: key.clone(), online: false, job: None });
+        id
+    }
+
+    pub fn deregister(&mut self, name: &RunnerName, now: Timestamp) -> Removal {
+        match self.runners.get(name) {
+            None => Removal::Absent,
+            Some(runner) if runner.shows_busy(now) => Removal::Busy,
+            Some(_) => {
+                self.runners.remove(name);
+                Removal::Removed
+            }
+        }
+    }
+
+    /// Whether the config with this id still works.
+    pub fn knows(&self, name: &RunnerName, id: u64) -> bool {
+        self.runners.get(name).is_some_and(|runner| runner.id == id)
+    }
+
+    pub fn list(&self, now: Timestamp) -> Vec<ListedRunner> {
+        let row = |(name, runner): (&RunnerName, &Runner)| ListedRunner {
+            id: runner.id,
+            name: name.to_string(),
+            online: runner.online,
+            busy: runner.shows_busy(now),
+        };
+        self.runners.iter().map(row).collect()
+    }
+
+    fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+}
+
+impl Runner {
+    fn shows_busy(&self, now: Timestamp) -> bool {
+        self.job.is_some_and(|(_, since)| since + BUSY_SHOWS_AFTER <= now)
+    }
+}
+
+impl World {
+    pub fn begin_run(&mut self, spec: &JobSpec, size: usize) {
+        let run = self.github.new_id();
+        let (gated, held, cancelled) = (self.chance(8.0), self.chance(8.0), self.chance(10.0));
+        for _ in 0..size {
+            let id = self.github.new_id();
+            self.github
+                .jobs
+                .insert(id, JobState { spec: spec.clone(), run, status: "", runner: None });
+            self.github.open.insert(id);
+            self.github.jobs_to_come -= 1;
+            self.note("jobs", format_args!("{id} {spec:?}"));
+            if gated && self.chance(50.0) {
+                self.announce(id, "queued");
+            }
+            self.announce(id, if gated { "waiting" } else { "queued" });
+            let wait = if gated || held { 60.0..=1200.0 } else { 0.0..=1.0 };
+            self.after(wait, move |world| world.release(id));
+            if cancelled || spec.labels.contains("ubuntu-latest") {
+                self.after(0.0..=120.0, move |world| {
+                    if world.github.jobs[&id].runner.is_none() {
+                        world.end_job(id, "jobs cancelled or run elsewhere");
+                    }
+                });
+            }
+        }
+    }
+
+    /// An approval or `max-parallel` lets the job go.
+    fn release(&mut self, id: u64) {
+        match self.github.jobs[&id].status {
+            "completed" => return,
+            "waiting" => self.announce(id, "queued"),
+            _ => {}
+        }
+        self.github.takeable.insert(id);
+        self.hand_out_jobs();
+    }
+
+    pub fn set_online(&mut self, name: &RunnerName, online: bool) {
+        if let Some(runner) = self.github.runners.get_mut(name) {
+            runner.online = online;
+            self.after(0.0..=2.0, Self::hand_out_jobs);
+        }
+    }
+
+    /// Any idle runner gets any job that it covers, in no particular order.
+    fn hand_out_jobs(&mut self) {
+        let is_idle = |(_, runner): &(&RunnerName, &Runner)| runner.online && runner.job.is_none();
+        let idle = self.github.runners.iter().filter(is_idle);
+        let mut idle: Vec<_> =
+            idle.map(|(name, runner)| (name.clone(), runner.key.clone())).collect();
+        self.rng.shuffle(&mut idle);
+        for (name, key) in idle {
+            let (route, group, _) = &self.cluster.kinds[&key];
+            let covers = |id: &&u64| {
+                let JobSpec { repository, labels } = &self.github.jobs[id].spec;
+                route.labels.cover(labels)
+                    && group.is_some() == (*repository == RESTRICTED_REPOSITORY)
+                    && route
+                        .url
+                        .covers(HOST, &Job { repository: (*repository).into(), ..Job::default() })
+            };
+            let mut jobs = self.github.takeable.iter().filter(covers);
+            let Some(&id) = (if self.rng.bool() { jobs.next() } else { jobs.next_back() }) else {
+                continue;
+            };
+            self.github.takeable.remove(&id);
+            self.github
+                .runners
+                .entry(name.clone())
+                .and_modify(|runner| runner.job = Some((id, self.now)));
+            self.github
+                .jobs
+                .entry(id)
+                .and_modify(|job| job.runner = Some((name.clone(), self.now)));
+            self.announce(id, "in_progress");
+            self.run_job(&name, id);
+        }
+    }
+
+    pub fn end_job(&mut self, id: u64, how: &'static str) {
+        if !self.github.open.remove(&id) {
+            return;
+        }
+        self.note(how, format_args!("{id}"));
+        self.github.takeable.remove(&id);
+        if let Some((name, _)) = &self.github.jobs[&id].runner {
+            self.github.runners.remove(name);
+        }
+        self.announce(id, "completed");
+    }
+
+    fn announce(&mut self, id: u64, status: &'static str) {
+        self.github.jobs.entry(id).and_modify(|job| job.status = status);
+        self.say(format_args!("job {id} is {status} {:?}", self.github.jobs[&id].runner));
+        let fact = self.github.read(id).as_read(HOST, self.github.jobs[&id].spec.repository, None);
+        if self.fault("deliveries never sent", 4.0) {
+            return;
+        }
+        if self.fault("deliveries repeated", 5.0) {
+            let fact = fact.clone();
+            self.after(0.0..=1500.0, move |world| world.store(&fact));
+        }
+        let delay = if self.fault("deliveries late", 5.0) { 10.0..=600.0 } else { 0.1..=3.0 };
+        self.after(delay, move |world| world.deliver(fact, status));
+    }
+
+    fn deliver(&mut self, fact: Fact, action: &str) {
+        let failed = self.fault("deliveries failed", 6.0);
+        if !failed {
+            self.store(&fact);
+        }
+        let id = self.github.deliveries.len() as u64;
+        let entry = Entry {
+            id,
+            guid: id.to_string(),
+            delivered_at: self.now,
+            redelivery: false,
+            status: if failed { "timed out" } else { "OK" }.into(),
+            event: "workflow_job".into(),
+            action: Some(action.into()),
+        };
+        self.github.deliveries.push((entry, fact));
+    }
+}

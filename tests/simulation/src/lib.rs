@@ -1,0 +1,99 @@
+//! The real routing, planner and sweeper logic in a made-up world with a virtual clock.
+//!
+//! A seed decides everything: the sets, the jobs, and every lost event, crash, stale cache, lost
+//! node and spent budget. [`run`] plays it, and fails if a promise is broken.
+
+mod agent;
+mod cluster;
+mod github;
+mod kubelet;
+mod limits;
+mod story;
+mod sweeper;
+mod world;
+
+use jiff::SignedDuration;
+
+use world::World;
+pub use world::narrate;
+
+/// What happened in a run, to show that the faults were really played.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally(std::collections::BTreeMap<&'static str, u64>);
+
+impl Tally {
+    pub fn get(&self, what: &str) -> u64 {
+        self.0.get(what).copied().unwrap_or_default()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
+    }
+
+    fn count(&mut self, what: &'static str) {
+        *self.0.entry(what).or_default() += 1;
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10}  {what}"))
+    }
+}
+
+/// Plays one seed with this many jobs. An error names the broken promise and how to replay it.
+pub fn run(seed: u64, jobs: usize) -> Result<Tally, String> {
+    let mut world = World::new(seed);
+    match play(&mut world, jobs) {
+        Ok(()) => Ok(world.tally),
+        Err(broken) => Err(format!(
+            "seed {seed}, at {:.0}: {broken}\nreplay it: cargo run -p startline-simulation -- {seed} {jobs}",
+            world.now
+        )),
+    }
+}
+
+fn play(world: &mut World, jobs: usize) -> Result<(), String> {
+    let hours = SignedDuration::from_hours;
+    world.begin_story(jobs);
+    // After a day in the queue GitHub would cancel a job.
+    world.run_until(world.calm_from + hours(23), World::unfinished_job)?;
+    world.run_until(world.now + hours(3), World::unrest)?;
+    world.remove_all_sets();
+    // A job whose end was never heard of keeps its target for up to six days.
+    world.run_until(world.now + hours(7 * 24), World::remains)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_promise_holds_under_every_fault() {
+        let mut tally = Tally::default();
+        for seed in 0..24 {
+            tally.add(&run(seed, 150).unwrap_or_else(|broken| panic!("{broken}")));
+        }
+        let faults = [
+            "agent crashes",
+            "deliveries failed",
+            "deliveries late",
+            "deliveries never sent",
+            "deliveries repeated",
+            "jobs lost with their nodes",
+            "audits while jobs were stalled",
+            "calls refused by a rate limit",
+            "deregistrations refused as busy",
+            "replies lost",
+            "sets recreated",
+        ];
+        for fault in faults {
+            assert!(tally.get(fault) > 0, "no seed had {fault}:\n{tally}");
+        }
+    }
+
+    #[test]
+    fn a_seed_always_plays_the_same() {
+        assert_eq!(run(99, 60), run(99, 60));
+    }
+}

@@ -1,0 +1,49 @@
+//! `soak` plays a million jobs. `SEED JOBS` plays one seed, and tells all that happens.
+
+use std::{process::ExitCode, thread};
+
+use startline_simulation::{Tally, run};
+
+const SOAK: (u64, usize) = (2000, 500);
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let result = match &arguments[..] {
+        [word] if word == "soak" => soak(),
+        [seed, jobs] => match (seed.parse(), jobs.parse()) {
+            (Ok(seed), Ok(jobs)) => {
+                startline_simulation::narrate();
+                run(seed, jobs)
+            }
+            _ => Err("the seed and the number of jobs must be whole numbers".into()),
+        },
+        _ => Err("usage: startline-simulation soak | SEED JOBS".into()),
+    };
+    match result {
+        Ok(tally) => {
+            print!("{tally}");
+            ExitCode::SUCCESS
+        }
+        Err(broken) => {
+            eprintln!("{broken}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn soak() -> Result<Tally, String> {
+    let ((seeds, jobs), cores) = (SOAK, thread::available_parallelism().map_or(1, usize::from));
+    let sum = |results: &mut dyn Iterator<Item = Result<Tally, String>>| {
+        let mut total = Tally::default();
+        for result in results {
+            total.add(&result?);
+        }
+        Ok(total)
+    };
+    thread::scope(|scope| {
+        let share =
+            |first| move || sum(&mut (first..seeds).step_by(cores).map(|seed| run(seed, jobs)));
+        let threads: Vec<_> = (0..cores as u64).map(|first| scope.spawn(share(first))).collect();
+        sum(&mut threads.into_iter().map(|thread| thread.join().expect("a seed panicked")))
+    })
+}

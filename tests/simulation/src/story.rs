@@ -1,0 +1,142 @@
+//! What a seed makes of the sets, the jobs and the mishaps, and what must hold at the end.
+
+use jiff::SignedDuration;
+use startline_model::{
+    Labels, SetKey,
+    routing::{Repositories, Route},
+    schedule::{Bounds, Timetable},
+};
+use startline_planner::{Overflow, Policy, Set};
+
+use crate::{
+    github::{JobSpec, RESTRICTED_GROUP, RESTRICTED_REPOSITORY},
+    world::{NAMESPACE, World},
+};
+
+/// Every job matches several of these, and the two `linux` sets differ only in their runner group.
+const SETS: [(&str, &str, Option<&str>, &[&str]); 5] = [
+    ("linux", "github.com/acme", None, &["linux"]),
+    ("restricted", "github.com/acme", Some(RESTRICTED_GROUP), &["linux"]),
+    ("gpu", "github.com/acme", None, &["linux", "gpu"]),
+    ("gpu-on-demand", "github.com/acme", None, &["linux", "gpu", "on-demand"]),
+    ("web", "github.com/acme/web", None, &["linux", "web"]),
+];
+const JOBS: [(&str, &[&str]); 8] = [
+    ("acme/api", &["linux"]),
+    ("acme/api", &["linux"]),
+    ("acme/web", &["linux"]),
+    ("acme/web", &["web"]),
+    ("acme/api", &["linux", "gpu"]),
+    ("acme/docs", &["gpu"]),
+    (RESTRICTED_REPOSITORY, &["linux"]),
+    ("acme/api", &["ubuntu-latest"]),
+];
+
+impl World {
+    pub fn begin_story(&mut self, jobs: usize) {
+        let length = jobs as f64 * [2.0, 10.0, 30.0][self.rng.usize(..3)] + 600.0;
+        self.calm_from = self.now + SignedDuration::from_secs_f64(length);
+        self.github.hourly_limit = [None, Some(1000), Some(5000)][self.rng.usize(..3)];
+        self.agent.credentials = self.rng.usize(1..=2);
+        self.agent.max_runners = self.chance(30.0).then(|| self.rng.usize(8..40));
+        (0..SETS.len()).for_each(|index| self.create_set(index));
+
+        let mut left = jobs;
+        while left > 0 {
+            let size = [1, 1, 1, 2, 5, 12, 60][self.rng.usize(..7)].min(left);
+            left -= size;
+            let (repository, labels) = JOBS[self.rng.usize(..JOBS.len())];
+            let spec = JobSpec { repository, labels: labels.iter().collect() };
+            self.github.jobs_to_come += size;
+            self.after(0.0..=length - 300.0, move |world| world.begin_run(&spec, size));
+        }
+        for _ in 0..(length / 300.0) as usize {
+            self.after(0.0..=length, Self::mishap);
+        }
+        self.start_agent();
+        self.sweep();
+    }
+
+    fn create_set(&mut self, index: usize) {
+        let (name, url, group, labels) = SETS[index];
+        let (url, labels): (_, Labels) = (url.parse().expect("a URL"), labels.iter().collect());
+        let max = self.chance(70.0).then(|| self.rng.u32(3..30));
+        let bounds = Bounds { min: self.rng.u32(0..=3).saturating_sub(1), max };
+        let overflow = Overflow { to: "gpu-on-demand".into(), after: SignedDuration::from_mins(2) };
+        let policy = Policy {
+            timetable: Timetable::new(bounds, &[]).expect("no schedules"),
+            scale_down_delay: self.span(0.0..=60.0),
+            overflow: (name == "gpu" && self.chance(50.0)).then_some(overflow),
+            suspended: false,
+            template: "first".into(),
+        };
+        let route = Route {
+            namespace: NAMESPACE.into(),
+            name: name.into(),
+            key: SetKey::new(&url, group, &labels),
+            url,
+            labels,
+            priority: i32::from(self.chance(20.0)),
+            repositories: Repositories::default(),
+            broken: false,
+        };
+        let set =
+            Set { connection: route.url.to_string(), route, created: self.now, policy: Ok(policy) };
+        self.cluster.kinds.insert(set.route.key.clone(), (set.route.clone(), group, bounds));
+        self.put_set(set);
+    }
+
+    fn mishap(&mut self) {
+        let set = self.cluster.sets.values().nth(self.rng.usize(..SETS.len())).cloned();
+        match (self.rng.u8(..7), set) {
+            (0 | 1, _) => self.crash_agent(),
+            (2, _) => self.lose_node(),
+            (3, _) => self.spend_budget(),
+            (4, _) => self.agent.lag = [0.01, 1.0, 5.0, 30.0][self.rng.usize(..4)],
+            (5, Some(mut set)) => {
+                self.note("templates edited", format_args!("{}", set.route.name));
+                set.policy.iter_mut().for_each(|policy| policy.template = self.now.to_string());
+                self.put_set(set);
+            }
+            (6, Some(set)) => {
+                self.note("sets recreated", format_args!("{}", set.route.name));
+                self.remove_set(&set.route.name);
+                self.after(0.0..=240.0, |world| world.put_set(Set { created: world.now, ..set }));
+            }
+            _ => {}
+        }
+    }
+
+    pub fn remove_all_sets(&mut self) {
+        SETS.iter().for_each(|(name, ..)| self.remove_set(name));
+    }
+
+    /// Every runnable job runs.
+    pub fn unfinished_job(&self) -> Option<String> {
+        if self.now < self.calm_from + SignedDuration::from_mins(5) || self.github.jobs_to_come > 0
+        {
+            return Some("the story is still being told".into());
+        }
+        let id = self.github.open.first()?;
+        Some(format!("job {id} never ran: {:?}", self.github.jobs[id]))
+    }
+
+    /// With no jobs, each set has its idle runners and GitHub knows of no others.
+    pub fn unrest(&self) -> Option<String> {
+        let cap = self.agent.max_runners.unwrap_or(usize::MAX);
+        let idle: usize = self.cluster.kinds.values().map(|(.., bounds)| bounds.min as usize).sum();
+        let (pods, runners) = (self.cluster.pods.len(), self.github.runners.len());
+        let online = self.github.runners.values().filter(|runner| runner.online).count();
+        ([pods, runners, online] != [idle.min(cap); 3]).then(|| {
+            format!("no rest: {pods} pods, {runners} runners, {online} online, for {idle} wanted")
+        })
+    }
+
+    /// With no sets, nothing is left.
+    pub fn remains(&self) -> Option<String> {
+        let Self { cluster, github, .. } = self;
+        let left =
+            [cluster.pods.len(), cluster.claims.len(), cluster.targets.len(), github.runners.len()];
+        (left != [0; 4]).then(|| format!("pods, claims, targets and runners are left: {left:?}"))
+    }
+}
