@@ -42,10 +42,8 @@ impl Message {
     }
 
     pub fn encode(&self) -> String {
-        let json = serde_json::to_string(&Versioned { version: VERSION, rest: self });
-        // SQS refuses these two characters, and JSON escapes the others that it refuses.
-        let json = json.expect("a message always serializes");
-        json.replace('\u{fffe}', r"\ufffe").replace('\u{ffff}', r"\uffff")
+        serde_json::to_string(&Versioned { version: VERSION, rest: self })
+            .expect("a message always serializes")
     }
 
     pub fn decode(text: &str) -> Result<Self, Fault> {
