@@ -9,12 +9,11 @@ githubConfigUrl: ""
 # githubConfigSecret: github
 # or its content: a token,
 # githubConfigSecret:
-#   github_token: ghp_...
-# or an App.
+#   github_token: <token>
+# or an App, whose key --set-file can read from its .pem file.
 # githubConfigSecret:
 #   github_app_id: 123456
-#   github_app_private_key: |
-#     -----BEGIN RSA PRIVATE KEY-----
+#   github_app_private_key: <PEM>
 
 # What `runs-on` names. Default: the release's name.
 runnerScaleSetName: ""

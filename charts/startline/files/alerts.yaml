@@ -35,7 +35,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Runners of {{ $labels.set }} keep failing with {{ $labels.reason }}.
-          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} lists them as events.
+          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} and the log of startline-agent say why.
 
       # A reading that has not changed for an hour is about a budget that has since been renewed.
       - alert: StartlineRateBudgetLow
