@@ -99,8 +99,9 @@ pub fn settle(record: &Record, answer: Answer<'_>, asked: Timestamp) -> Update {
     };
     match answer {
         Answer::RunEnded => close("abandoned"),
-        Answer::Deleted => close("deleted"),
-        Answer::Unreadable => Update { fact: None, reading: reading(UNKNOWN) },
+        // One stray 404 must not cost a running job its pod.
+        Answer::Deleted if record.phase() != Phase::Running => close("deleted"),
+        Answer::Deleted | Answer::Unreadable => Update { fact: None, reading: reading(UNKNOWN) },
         Answer::Job(job) => {
             let fact = job.as_read(&record.host, &known.repository, known.enterprise.as_deref());
             let reading = match job.status.as_deref() {
@@ -108,10 +109,11 @@ pub fn settle(record: &Record, answer: Answer<'_>, asked: Timestamp) -> Update {
                 Some("waiting") if record.queued.is_none() => reading(GATED),
                 status => reading(status.unwrap_or(UNKNOWN)),
             };
-            Update {
-                fact: Some(fact).filter(|fact| record.sighting(fact.stage).is_none()),
-                reading,
-            }
+            // A job that went back to the queue starts again on another runner.
+            let is_stored = record
+                .sighting(fact.stage)
+                .is_some_and(|stored| stored.runner == fact.sighting.runner);
+            Update { fact: (!is_stored).then_some(fact), reading }
         }
     }
 }
@@ -196,12 +198,29 @@ mod tests {
     }
 
     #[test]
+    fn a_404_closes_a_waiting_job_but_never_a_running_one() {
+        let closes =
+            |status| settle(&target(&[status]).record, Answer::Deleted, minute(60)).fact.is_some();
+        assert!(closes("queued") && !closes("in_progress"));
+    }
+
+    #[test]
     fn c5_only_an_old_unstarted_job_is_closed_on_its_runs_word() {
         let doubted = |status, now| {
             may_be_abandoned(&target(&["queued"]), &job(status), QUIET_AFTER, minute(now))
         };
         assert!(doubted("queued", 2) && doubted("waiting", 2));
         assert!(!doubted("queued", 1) && !doubted("in_progress", 60));
+    }
+
+    #[test]
+    fn a_job_that_moved_to_another_runner_names_the_new_one() {
+        let mut record = target(&["queued"]).record;
+        for runner in ["first", "second"] {
+            let job = WorkflowJob { runner_name: Some(runner.into()), ..job("in_progress") };
+            settle(&record, Answer::Job(&job), minute(2)).apply_to(&mut record);
+            assert_eq!(record.runner(), Some(runner));
+        }
     }
 
     #[test]
