@@ -14,7 +14,7 @@ mod status;
 mod steps;
 mod term;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::FutureExt;
@@ -62,18 +62,18 @@ pub async fn run(mode: Mode) -> anyhow::Result<()> {
 
 /// Stands for election and acts while elected, again and again until told to stop.
 async fn lead(context: &Arc<Context>, mode: Mode, stop: impl Future<Output = ()>) {
-    let mut stop = pin!(stop);
+    let stop = stop.shared();
     let mut election = Election::new(context.clone());
     loop {
         tokio::select! {
             () = election.win() => tracing::info!(identity = context.identity, "leading"),
-            () = &mut stop => return,
+            () = stop.clone() => return,
         }
         // A term that is dropped takes its calls with it, so a deposed leader falls silent at once.
         tokio::select! {
             biased;
             () = election.hold() => tracing::warn!("lost the lead"),
-            () = Term::new(context.clone(), mode).run(&mut stop) => break,
+            () = Term::new(context.clone(), mode).run(stop.clone()) => break,
         }
     }
     election.resign().await;

@@ -125,7 +125,9 @@ impl Board {
         if let Some(entry) =
             self.entries.get_mut(&name).filter(|entry| entry.reference.uid == set.uid)
         {
-            entry.status = status.unwrap_or_else(|| std::mem::take(&mut entry.status));
+            if let Some(status) = status {
+                entry.status = status;
+            }
             (entry.writing, entry.not_before) = (false, now + BETWEEN_WRITES);
             self.touch(name);
         }

@@ -99,7 +99,15 @@ impl Pool {
                     || (runner.is_running() && clock.reached(runner.state_since + STAYS_UP)))
         };
         if self.runners.values().any(works) {
-            self.health.reach(Milestone::Working);
+            return self.health.reach(Milestone::Working);
+        }
+        // With idle runners enough, there is no start to try, and nothing that the failure holds up.
+        let mut available = self.runners.values().filter(|runner| runner.is_available()).peekable();
+        let is_served = self.demand.shortfall() == 0
+            && available.peek().is_some()
+            && available.all(|runner| runner.is_running() && runner.born < failed);
+        if is_served && clock.reached(failed + STAYS_UP) {
+            self.health.reset();
         }
     }
 

@@ -43,12 +43,19 @@ impl Pool {
             self.retire(name, turn);
         }
         for name in self.ripe_surplus(&unfit, &mut turn.clock) {
+            self.runner(&name).surplus = true;
             self.retire(&name, turn);
         }
     }
 
     /// The available runners that have been surplus for the whole delay, least useful first.
     fn ripe_surplus(&mut self, unfit: &[RunnerName], clock: &mut Clock) -> Vec<RunnerName> {
+        // A runner that went takes the oldest wait with it. Fresh demand ends the newest.
+        for runner in self.runners.values_mut().filter(|runner| !runner.is_available()) {
+            if std::mem::take(&mut runner.surplus) {
+                self.surplus.pop_front();
+            }
+        }
         let is_retiring = |r: &&Runner| r.is_live() && !r.busy && r.deregistered.is_some();
         let retiring = self.runners.values().filter(is_retiring).count();
         let surplus = self.demand.surplus(retiring).saturating_sub(unfit.len());
@@ -75,7 +82,8 @@ impl Pool {
             return;
         }
         let (longest, tries) = PATIENCE;
-        let can_ask = !self.access.is_lost() && runner.github_call.failures < tries;
+        let has_way = self.connection().is_some() && !self.access.is_lost();
+        let can_ask = has_way && runner.github_call.failures < tries;
         if runner.may_be_registered() && can_ask {
             if !runner.github_call.is_due(&mut turn.clock) {
                 return;
@@ -151,11 +159,9 @@ fn is_overdue(runner: &Runner, timing: &Timing, clock: &mut Clock) -> bool {
 }
 
 fn usefulness(runner: &Runner) -> u8 {
-    // One that is already being retired must be chosen again, or two would go for one.
-    let is_started = matches!(runner.start, Start::Done | Start::Inherited);
-    let is_going = is_started && runner.has_call_under_way();
     match runner.state() {
-        _ if is_going || runner.github_call.failures > 0 => 0,
+        // One that is already being retired must be chosen again, or two would go for one.
+        _ if runner.surplus => 0,
         PodState::Stuck(_) => 1,
         PodState::Unschedulable(_) => 2,
         PodState::Starting | PodState::Ended(_) => 3,

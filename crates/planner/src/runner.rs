@@ -36,6 +36,8 @@ pub struct Runner {
     pub assignment: Option<Assignment>,
     /// The busy mark that we wrote, with the job that it named.
     pub marked_busy: Option<Option<u64>>,
+    /// It was chosen to go for lack of demand.
+    pub surplus: bool,
     /// When GitHub let go of it.
     pub deregistered: Option<Timestamp>,
     pub marked_retiring: bool,
@@ -71,6 +73,7 @@ impl Runner {
             busy: false,
             assignment: None,
             marked_busy: None,
+            surplus: false,
             deregistered: None,
             marked_retiring: false,
             deleted: None,

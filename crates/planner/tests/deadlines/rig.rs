@@ -1,0 +1,191 @@
+//! One set in a world where every call succeeds at once, and pods do only what a test says.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use startline_model::{
+    Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey, Sighting, Stage,
+    Stored, Target,
+    routing::{Repositories, Route},
+    schedule::{Bounds, Timetable},
+};
+use startline_planner::*;
+
+pub struct Rig {
+    planner: Planner,
+    now: Timestamp,
+    pub pods: BTreeMap<RunnerName, Pod>,
+    /// The second of each creation.
+    pub created: Vec<i64>,
+    /// The second and the grace of each deletion.
+    pub deleted: Vec<(i64, Grace)>,
+    /// The state that new pods go into.
+    pub fate: PodState,
+    /// How GitHub answers a deregistration.
+    pub removal: Removal,
+}
+
+impl Rig {
+    pub fn new(min: u32, max: Option<u32>) -> Self {
+        let install =
+            Install { namespace: "ci".into(), max_runners: None, timing: Timing::default() };
+        let mut rig = Self {
+            planner: Planner::new(install),
+            now: Timestamp::UNIX_EPOCH,
+            pods: BTreeMap::new(),
+            created: Vec::new(),
+            deleted: Vec::new(),
+            fate: PodState::Running,
+            removal: Removal::Removed,
+        };
+        rig.set_bounds(min, max);
+        rig
+    }
+
+    pub fn set_bounds(&mut self, min: u32, max: Option<u32>) {
+        let (url, labels) = ("github.com/acme".parse().unwrap(), linux());
+        let route = Route {
+            namespace: "ci".into(),
+            name: "linux".into(),
+            key: SetKey::new(&url, None, &labels),
+            url,
+            labels,
+            priority: 0,
+            repositories: Repositories::default(),
+            broken: false,
+        };
+        let policy = Policy {
+            timetable: Timetable::new(Bounds { min, max }, &[]).unwrap(),
+            scale_down_delay: SignedDuration::from_secs(30),
+            overflow: None,
+            suspended: false,
+            template: "template".into(),
+        };
+        let (created, connection) = (Timestamp::UNIX_EPOCH, "connection".into());
+        self.planner.put_set(Set { route, created, connection, policy: Ok(policy) });
+        self.settle();
+    }
+
+    pub fn job(&mut self, id: u64, stage: Stage, runner: Option<&RunnerName>) {
+        let job = Job { repository: "acme/web".into(), labels: linux(), ..Job::default() };
+        let sighting =
+            Sighting { job, runner: runner.map(ToString::to_string), ..Sighting::default() };
+        let fact = Fact { job: JobRef { host: "github.com".into(), id }, stage, sighting };
+        let stored = Stored { created: self.now, ..Stored::default() };
+        self.planner.put_target(&Target { record: fact.to_record(), stored }, "1".into(), self.now);
+        self.settle();
+    }
+
+    pub fn oldest_pod(&self) -> RunnerName {
+        self.pods.keys().next().unwrap().clone()
+    }
+
+    /// The reasons of `Ready` and of `Scaling`, where they are false.
+    pub fn reasons(&self) -> (Option<Reason>, Option<Reason>) {
+        let report = self.planner.report("linux").unwrap();
+        (report.problem.map(|problem| problem.reason), report.hold.map(|hold| hold.reason))
+    }
+
+    /// Plans only when the planner asked to be woken, so a forgotten deadline fails a test.
+    pub fn run_to(&mut self, second: i64) {
+        let end = Timestamp::from_second(second).unwrap();
+        while let Some(wake) = self.planner.next_wake().filter(|wake| *wake <= end) {
+            self.now = wake;
+            self.settle();
+        }
+        self.now = end;
+    }
+
+    fn settle(&mut self) {
+        loop {
+            let steps = self.planner.plan(self.now);
+            if steps.is_empty() {
+                return;
+            }
+            for step in steps {
+                if let Some(outcome) = self.take(step) {
+                    self.planner.finish(outcome, self.now);
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, step: Step) -> Option<Outcome> {
+        Some(match step {
+            Step::WriteClaim { key, record, .. } => {
+                let claim =
+                    Claim { key: key.clone(), uid: "uid".into(), version: "1".into(), record };
+                Outcome::ClaimWritten { key, result: Ok(ClaimWrite::Written(claim)) }
+            }
+            Step::ReleaseClaim(claim) => Outcome::ClaimReleased { key: claim.key, done: true },
+            Step::Check { key, .. } => {
+                let result = Checked { credentials: vec!["token".into()], ..Checked::default() };
+                Outcome::Checked { key, result }
+            }
+            Step::Audit { key, ticket } => {
+                let row = |pod: &Pod| ListedRunner {
+                    id: pod.name.serial(),
+                    name: pod.name.to_string(),
+                    online: pod.state == PodState::Running,
+                    busy: pod.busy,
+                };
+                Outcome::Audited { key, ticket, result: Ok(self.pods.values().map(row).collect()) }
+            }
+            Step::Runner { key, name, action } => {
+                let result = self.act(&key, &name, action);
+                Outcome::Runner { key, name, result }
+            }
+            Step::DeleteTarget { job, .. } => {
+                self.planner.forget_target(&job);
+                Outcome::TargetDeleted(job)
+            }
+            Step::Tell(_) => return None,
+        })
+    }
+
+    fn act(&mut self, key: &SetKey, name: &RunnerName, action: Action) -> Done {
+        match action {
+            Action::Create { .. } => {
+                self.created.push(self.now.as_second());
+                Done::Created(Ok("uid".into()))
+            }
+            Action::Register { ticket, .. } => {
+                let pod = Pod {
+                    key: key.clone(),
+                    name: name.clone(),
+                    created: self.now,
+                    template: "template".into(),
+                    runner_id: Some(name.serial()),
+                    busy: false,
+                    job_id: None,
+                    retiring: None,
+                    deleting: None,
+                    state: self.fate.clone(),
+                };
+                self.pods.insert(name.clone(), pod.clone());
+                self.planner.put_pod(pod, self.now);
+                Done::Registered(
+                    ticket,
+                    Ok(Registration { runner_id: name.serial(), undelivered: None }),
+                )
+            }
+            Action::Deregister { ticket, .. } => Done::Deregistered(ticket, Ok(self.removal)),
+            Action::Change(change) => {
+                match change {
+                    Change::MarkBusy(_) => self.pods.get_mut(name).unwrap().busy = true,
+                    Change::MarkRetiring => {}
+                    Change::Delete(grace) => {
+                        self.deleted.push((self.now.as_second(), grace));
+                        self.pods.remove(name);
+                        self.planner.forget_pod(key, name);
+                    }
+                }
+                Done::Changed(change, Effect::Applied)
+            }
+        }
+    }
+}
+
+fn linux() -> Labels {
+    ["linux"].into_iter().collect()
+}
