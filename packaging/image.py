@@ -14,6 +14,8 @@ from programs import PackagingError, libraries, output
 
 MEDIA = "application/vnd.oci.image"
 PLATFORMS = {"x86_64": "amd64", "arm64": "arm64"}
+# Before 2.34, glibc loads these only when it first looks up a name, so ldd misses them.
+RESOLVERS = ("libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2")
 
 
 def executable(path: Path) -> File:
@@ -22,7 +24,9 @@ def executable(path: Path) -> File:
 
 def system_files(programs: Iterable[Path]) -> Tree:
     """This machine's copy of what the programs need to start, resolve names and speak TLS."""
-    shared = sorted({library for program in programs for library in libraries(program)})
+    linked = {library for program in programs for library in libraries(program)}
+    resolvers = {library.with_name(name) for library in linked for name in RESOLVERS}
+    shared = sorted(library for library in linked | resolvers if library.exists())
     return {
         **{str(library.relative_to("/")): executable(library) for library in shared},
         **package_records(shared),

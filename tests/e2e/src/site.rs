@@ -97,6 +97,7 @@ impl Site {
             "githubConfigSecret": "github",
             "runnerNamespace": self.runners.name,
             "minRunners": min_runners,
+            "scaleDownDelay": "2s",
             "template": {"spec": {"containers": [runner]}},
         });
         self.helm_upgrade(LABEL, &self.dist.chart("startline-scale-set"), values).await;
