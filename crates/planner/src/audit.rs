@@ -81,7 +81,7 @@ impl Pool {
         let asked = self.audit.asked;
         self.audit.heard = asked;
         for (name, runner) in self.runners.iter_mut().filter(|(_, runner)| runner.is_live()) {
-            compare(runner, listed.get(name).copied(), asked, timing);
+            compare(runner, listed.get(name).copied(), asked);
         }
         self.condemn_offline(timing);
 
@@ -100,9 +100,7 @@ impl Pool {
 
         let settles_in = SETTLES_IN.min(timing.stall_after / 2);
         let idle = self.runners.values().filter(|runner| {
-            runner.is_available()
-                && runner.listed_free_since.is_some()
-                && runner.has_run_for(settles_in, asked)
+            runner.is_available() && runner.listed_free && runner.has_run_for(settles_in, asked)
         });
         let oldest = idle.map(|runner| runner.state_since).min();
         self.audit.idle_since =
@@ -132,14 +130,12 @@ impl Pool {
     }
 }
 
-fn compare(runner: &mut Runner, row: Option<&ListedRunner>, asked: Timestamp, timing: &Timing) {
+fn compare(runner: &mut Runner, row: Option<&ListedRunner>, asked: Timestamp) {
     let (online, busy) = row.map_or((false, false), |row| (row.online, row.busy));
     runner.busy |= busy;
     let was_running = runner.has_run_for(SignedDuration::ZERO, asked);
     let since = |before: Option<Timestamp>, holds: bool| holds.then(|| before.unwrap_or(asked));
     runner.offline_since = since(runner.offline_since, was_running && !online);
-    runner.listed_free_since = since(runner.listed_free_since, row.is_some() && !busy && online);
-    // GitHub may offer a job and take it back, which leaves a busy mark on a runner with no job.
-    runner.condemned |= runner.busy
-        && runner.listed_free_since.is_some_and(|since| since + timing.completed_wait <= asked);
+    runner.listed_free = online && !busy;
+    runner.doubted_since = since(runner.doubted_since, runner.busy && runner.listed_free);
 }

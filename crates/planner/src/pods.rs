@@ -156,7 +156,10 @@ impl Pool {
         } else if runner.deleted.is_some() {
             return;
         } else if runner.busy {
-            return if is_finished || runner.condemned {
+            let has_no_job = runner
+                .doubted_since
+                .is_some_and(|since| since + timing.completed_wait <= self.audit.heard);
+            return if is_finished || has_no_job {
                 self.retire(name, turn)
             };
         } else {

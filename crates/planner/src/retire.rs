@@ -130,7 +130,7 @@ impl Pool {
             Ok(Removal::Busy) => {
                 runner.github_call.succeeded();
                 runner.github_call.postpone(now + timing.completed_wait);
-                (runner.busy, runner.condemned, runner.listed_free_since) = (true, false, None);
+                (runner.busy, runner.doubted_since) = (true, None);
             }
             // The budget knows of the limit by now, and decides who waits for it.
             Err(Setback::WaitUntil(_)) => {

@@ -48,11 +48,14 @@ pub struct Runner {
 
     /// Since when every audit has found it offline.
     pub offline_since: Option<Timestamp>,
-    /// Since when every audit has found it online and free.
-    pub listed_free_since: Option<Timestamp>,
+    /// The last audit found it online and free.
+    pub listed_free: bool,
+    /// Since when every audit has found it so although we hold it busy. GitHub may offer a job and
+    /// take it back, which leaves a busy mark on a runner with no job.
+    pub doubted_since: Option<Timestamp>,
     /// It has had a node for long, and still does not run.
     pub slow: bool,
-    /// An audit or a deadline says that it must go.
+    /// An audit or a deadline says that it must go, unless it gets a job first.
     pub condemned: bool,
 
     /// Its registration waits for a rate limit until then.
@@ -80,7 +83,8 @@ impl Runner {
             sent_away: false,
             gone: false,
             offline_since: None,
-            listed_free_since: None,
+            listed_free: false,
+            doubted_since: None,
             slow: false,
             condemned: false,
             rate_limited_until: None,
@@ -113,6 +117,9 @@ impl Runner {
     }
 
     pub fn assign(&mut self, assignment: Assignment) {
+        if self.assignment.as_ref().is_none_or(|before| before.job != assignment.job) {
+            self.doubted_since = None;
+        }
         self.busy = true;
         self.assignment = Some(assignment);
     }

@@ -1,10 +1,10 @@
-//! `soak` plays a million jobs. `SEED JOBS` plays one seed, and tells all that happens.
+//! `soak` plays over a million jobs. `SEED JOBS` plays one seed, and tells all that happens.
 
 use std::{process::ExitCode, thread};
 
 use startline_simulation::{Tally, run};
 
-const SOAK: (u64, usize) = (2000, 500);
+const SOAK: (u64, usize) = (2600, 500);
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();

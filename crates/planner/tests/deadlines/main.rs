@@ -126,3 +126,13 @@ fn a_pod_without_a_node_is_replaced_before_its_config_expires_and_breaks_nothing
     rig.run_to(2000);
     assert_eq!((rig.reasons(), rig.created), ((None, Some(Reason::Unschedulable)), vec![0, 1800]));
 }
+
+#[test]
+fn a_busy_runner_goes_only_when_github_has_called_it_free_for_five_minutes_since() {
+    let mut rig = Rig::new(1, Some(1));
+    rig.lists_busy = false;
+    rig.run_to(3590);
+    rig.job(1, Stage::Assigned, Some(&rig.oldest_pod()));
+    rig.run_to(4000);
+    assert_eq!(rig.deleted, [(3600 + 300, Grace::Guarded)]);
+}

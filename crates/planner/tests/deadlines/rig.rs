@@ -23,6 +23,8 @@ pub struct Rig {
     pub fate: PodState,
     /// How GitHub answers a deregistration.
     pub removal: Removal,
+    /// Whether GitHub's list agrees that busy runners are busy.
+    pub lists_busy: bool,
 }
 
 impl Rig {
@@ -37,6 +39,7 @@ impl Rig {
             deleted: Vec::new(),
             fate: PodState::Running,
             removal: Removal::Removed,
+            lists_busy: true,
         };
         rig.set_bounds(min, max);
         rig
@@ -127,7 +130,7 @@ impl Rig {
                     id: pod.name.serial(),
                     name: pod.name.to_string(),
                     online: pod.state == PodState::Running,
-                    busy: pod.busy,
+                    busy: pod.busy && self.lists_busy,
                 };
                 Outcome::Audited { key, ticket, result: Ok(self.pods.values().map(row).collect()) }
             }
