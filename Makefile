@@ -8,8 +8,9 @@ TEST_THREADS ?= 6
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 
 -include packaging/deploy.mk
+-include tests/bench/bench.mk
 
-.PHONY: help tools build test test-rust chaos lint lint-rust lint-scripts lint-charts demo up generate
+.PHONY: help tools build test test-rust soak chaos lint lint-rust lint-scripts lint-charts demo up generate
 
 help: ## List these targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
@@ -32,6 +33,9 @@ test: test-rust test-infra ## Run every test
 
 test-rust: tools build ## Run the Rust tests; ONLY=text picks them by name
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(ONLY)
+
+soak: ## Simulate a million jobs with every kind of fault, on a virtual clock
+	cargo run --locked --release -p startline-simulation -- soak
 
 chaos: tools build ## Run 2,000 jobs while processes are killed and deliveries dropped; SEED=n
 	cargo test --locked --workspace --test crowds -- --ignored --nocapture chaos

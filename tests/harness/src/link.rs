@@ -28,6 +28,8 @@ use crate::{Cluster, cluster};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Pass,
+    /// It passes, this much later.
+    Delay(Duration),
     /// The connection closes before the API server hears of the request.
     Drop,
     /// The API server carries the request out, but its reply never arrives.
@@ -136,6 +138,10 @@ async fn answer(request: Request<Incoming>, state: Arc<State>) -> io::Result<Res
     let verdict = (state.rule.lock())(request.method(), request.uri());
     match verdict {
         Verdict::Pass => forward(request, state).await,
+        Verdict::Delay(delay) => {
+            tokio::time::sleep(delay).await;
+            forward(request, state).await
+        }
         Verdict::Drop => Err(io::ErrorKind::ConnectionReset.into()),
         Verdict::LoseReply => {
             // A task of its own, so that the write lands even if its sender dies meanwhile.

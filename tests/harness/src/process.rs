@@ -14,7 +14,7 @@ use serde_json::Value;
 use crate::reaper::{adopt, scratch_path};
 use crate::{PATIENCE, eventually, repository};
 
-const LINES_SHOWN: usize = 60;
+const LINES_SHOWN: usize = 40;
 
 /// A command that inherits nothing of the developer's environment but `PATH`, so that it can
 /// reach neither their cluster nor their AWS account.
@@ -183,6 +183,15 @@ impl Process {
         }
     }
 
+    /// Copies the log out of the scratch folder, which goes when the tests end.
+    fn keep_log(&self) -> Option<PathBuf> {
+        let test = std::thread::current().name()?.replace("::", "-");
+        let folder = repository().join("target/failed-tests").join(test);
+        let copy = folder.join(self.log.file_name()?);
+        fs::create_dir_all(folder).and_then(|()| fs::copy(&self.log, &copy)).ok()?;
+        Some(copy)
+    }
+
     fn log_tail(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
@@ -194,7 +203,8 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            eprintln!("---- the end of {}'s log ----\n{}", self.name, self.log_tail());
+            let whole = self.keep_log().unwrap_or_default();
+            eprintln!("---- the end of {} ----\n{}", whole.display(), self.log_tail());
         }
     }
 }

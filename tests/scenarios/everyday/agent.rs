@@ -1,8 +1,10 @@
 //! The agent as a process: probes, leadership, shutdown, and a cluster that goes away.
 
+use std::time::Duration;
+
 use serde_json::json;
 use startline_github_double::{Fault, JobSpec};
-use startline_harness::{Cluster, Link, World, eventually};
+use startline_harness::{Cluster, Link, Verdict, World, eventually, throughout};
 
 use crate::{MOMENT, seconds};
 
@@ -54,6 +56,21 @@ async fn a_frozen_leader_is_replaced_and_starts_nothing_when_it_wakes() {
 
     world.settles_at(3).await;
     assert_eq!(world.node.journal().created().len(), 3);
+}
+
+#[tokio::test]
+async fn a_slow_api_server_does_not_cost_the_lead() {
+    let world = World::setup().without_agent().timing("leaseDuration", "12s").start().await;
+    let link = Link::to(&world.cluster).await;
+    let agent = world.start_agent_behind(&link).await;
+    world.add_set("linux", json!({})).await;
+
+    link.judge(|_, _| Verdict::Delay(Duration::from_millis(2200)));
+    let job = world.queue(&["linux"]);
+
+    let terms = || agent.json_log().iter().filter(|line| line["message"] == "leading").count();
+    throughout(seconds(18), "one term", async || terms() == 1).await;
+    world.running(job).await;
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use serde_json::json;
 use startline_github_double::Fault;
-use startline_harness::{Link, Verdict, World, eventually};
+use startline_harness::{Conduct, Happening, Link, Verdict, World, eventually};
 
 use crate::seconds;
 
@@ -63,7 +63,11 @@ async fn while_starting(call: Call) {
     world.running(job).await;
     world.github.finish(job);
     world.at_rest().await;
-    assert_eq!(world.node.journal().peak, 1);
+    // A pod that was left without a config makes way for another, and never runs.
+    let journal = world.node.journal();
+    let pods = journal.created();
+    let started = pods.iter().filter(|pod| journal.has(pod, Happening::Started));
+    assert!(pods.len() <= 2 && started.count() == 1, "{:?}", journal.entries);
 }
 
 async fn while_retiring(call: Call) {
@@ -72,7 +76,7 @@ async fn while_retiring(call: Call) {
     let job = world.queue(&["linux"]);
     world.idle_runners(1).await;
     world.status_shows("linux", json!({"idle": 1})).await;
-    world.node.set(startline_harness::Conduct::Lingers);
+    world.node.set(Conduct::Lingers);
 
     die_after(&world, &link, call, || world.github.cancel(job)).await;
 

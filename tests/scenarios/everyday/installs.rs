@@ -142,11 +142,16 @@ async fn g9_an_agent_on_an_older_crd_says_how_to_update_it() {
     world.start_agent().await;
     world.apply_set("linux", json!({})).await;
 
-    let message = world.problem("linux", "Ready", "CrdOutdated").await;
+    let message = world.problem("linux", "CrdsCurrent", "CrdOutdated").await;
     assert_says(&message, &["spec.priority", "kubectl apply"]);
+    world.succeeded(&world.queue_many(1, JobSpec::new(&["linux"]).lasting(MOMENT))).await;
+
     // G11: a client-side apply stores each CRD in an annotation, which has a small limit.
     cluster.kubectl(&["apply", "--filename", "charts/startline/crds"]).await.success();
-    world.succeeded(&world.queue_many(1, JobSpec::new(&["linux"]).lasting(MOMENT))).await;
+    eventually("the warning to go", async || {
+        !world.status("linux").await.to_string().contains("CrdOutdated")
+    })
+    .await;
 }
 
 #[tokio::test]

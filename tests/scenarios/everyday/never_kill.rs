@@ -137,6 +137,8 @@ async fn d5_a_deleted_set_lets_its_job_finish_and_leaves_nothing() {
     let job = world.queue(&["linux"]);
     let pod = world.running(job).await;
     world.idle_runners(1).await;
+    let claim = world.claims().await.remove(0);
+    assert!(world.get("poddisruptionbudgets", &claim).await.is_some());
 
     world.delete("scalesets", "linux").await;
 
@@ -145,7 +147,7 @@ async fn d5_a_deleted_set_lets_its_job_finish_and_leaves_nothing() {
     world.github.finish(job);
     world.at_rest().await;
     eventually("the claim and the budget to go", async || {
-        world.claims().await.is_empty() && world.list("poddisruptionbudgets").await.is_empty()
+        world.claims().await.is_empty() && world.get("poddisruptionbudgets", &claim).await.is_none()
     })
     .await;
 }

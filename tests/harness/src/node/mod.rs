@@ -16,7 +16,7 @@ use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
 use startline_github_double::Github;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use journal::{Entry, Happening, Journal};
@@ -57,6 +57,8 @@ struct Shared {
     /// By UID, for the pods that exist.
     pods: Mutex<HashMap<String, watch::Sender<Orders>>>,
     journal: Mutex<Journal>,
+    /// A kubelet limits its own requests too.
+    requests: Semaphore,
     stop: CancellationToken,
 }
 
@@ -69,6 +71,7 @@ impl Node {
             rule: Mutex::new(Box::new(|_| Conduct::Healthy)),
             pods: Mutex::default(),
             journal: Mutex::default(),
+            requests: Semaphore::new(16),
             stop: stop.clone(),
         });
         tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().follow_pods()));

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::status::{self, Stage, runner_container};
 use super::{Conduct, Happening, Shared};
 
-pub(super) const TICK: Duration = Duration::from_millis(50);
+pub(super) const TICK: Duration = Duration::from_millis(100);
 /// Stands for the sandbox and the container runtime.
 const START_UP: Duration = Duration::from_millis(300);
 /// A kubelet that found no Secret looks again after this long, or when the pod changes.
@@ -204,6 +204,7 @@ impl Life {
     async fn call(&self, method: &str, subresource: &str, body: &Value) {
         let namespace = &self.node.namespace;
         let path = format!("{}/{}{subresource}", namespace.path("pods"), self.pod().name_any());
+        let _turn = self.node.requests.acquire().await;
         while !self.orders.borrow().gone {
             match namespace.request(method, &path, body).await {
                 Ok(_) => return,

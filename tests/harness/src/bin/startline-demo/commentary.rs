@@ -10,6 +10,9 @@ use startline_harness::{Entry, Happening, World};
 
 use crate::style::Style;
 
+/// A delivery is logged only once it is answered; waiting for that keeps the lines in order.
+const LAG: Duration = Duration::from_millis(400);
+
 struct Line {
     at: Timestamp,
     source: (&'static str, Style),
@@ -36,15 +39,17 @@ impl<'a> Commentary<'a> {
         tokio::pin!(work);
         loop {
             let outcome = tokio::time::timeout(Duration::from_millis(100), &mut work).await;
-            self.catch_up();
             if let Ok(done) = outcome {
+                self.tell_until(Timestamp::now());
                 return done;
             }
+            self.tell_until(Timestamp::now() - LAG);
         }
     }
 
-    fn catch_up(&mut self) {
+    fn tell_until(&mut self, end: Timestamp) {
         let mut lines = self.lines();
+        lines.retain(|line| line.at <= end);
         lines.sort_by_key(|line| line.at);
         for Line { at, source: (source, style), text } in lines {
             if self.told.insert((at, text.clone())) {
@@ -76,7 +81,11 @@ impl<'a> Commentary<'a> {
             verdict = format!("{verdict}: {why}");
         }
         let (job, verdict) = (Style::Bold.paint(&job), Style::Dim.paint(&verdict));
-        let text = format!("{job} {} {verdict}", delivery.event.action);
+        let action = delivery.event.action;
+        let text = match delivery.event.payload()["workflow_job"]["status"].as_str() {
+            Some(status) if status != action => format!("{job} {action}, but {status} {verdict}"),
+            _ => format!("{job} {action} {verdict}"),
+        };
         // When it was sent: the agent may act on it before GitHub has the reply.
         Line { at: delivery.at - delivery.took, source: WEBHOOK, text }
     }
