@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
 use kube::{ResourceExt, api::PostParams};
 use startline_cluster::{client, names::LEADER_LEASE};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use crate::context::{Context, accept, call};
 
@@ -20,17 +20,19 @@ pub struct Election {
     context: Arc<Context>,
     /// When our last successful write to the Lease left.
     held: Option<Instant>,
+    /// What that write returned, while no later one may have changed it.
+    written: Option<Lease>,
     /// The version that another holder last wrote, and when we first saw it.
     watched: Option<(Option<String>, Instant)>,
 }
 
 impl Election {
     pub fn new(context: Arc<Context>) -> Self {
-        Self { context, held: None, watched: None }
+        Self { context, held: None, written: None, watched: None }
     }
 
     pub async fn win(&mut self) {
-        self.held = None;
+        (self.held, self.written) = (None, None);
         self.context.metrics.set_leading(false);
         loop {
             let result = self.stand().await;
@@ -49,12 +51,14 @@ impl Election {
 
     /// Renews the Lease, and returns when the lead is lost or no longer certain.
     pub async fn hold(&mut self) {
-        while let Some(written) = self.held {
-            let deadline = written + self.context.settings.lease_duration * 3 / 4;
+        let duration = self.context.settings.lease_duration;
+        while let Some(renewed) = self.held {
+            let deadline = renewed + duration * 4 / 5;
             let renew = async {
-                sleep(self.pause()).await;
-                while !matches!(timeout(self.pause() * 2, self.stand()).await, Ok(Ok(_))) {
-                    sleep(self.pause() / 4).await;
+                sleep_until(renewed + self.pause()).await;
+                // A slow API server gets two fifths of the duration, and a dead connection no more.
+                while !matches!(timeout(duration * 2 / 5, self.stand()).await, Ok(Ok(_))) {
+                    sleep(self.pause() / 10).await;
                 }
             };
             if timeout_at(deadline, renew).await.is_err() {
@@ -87,11 +91,16 @@ impl Election {
     /// Takes or renews the Lease if it may, and says whether we hold it.
     async fn stand(&mut self) -> kube::Result<bool> {
         let (leases, params) = (self.context.own::<Lease>(), PostParams::default());
+        let current = match self.written.take() {
+            Some(lease) => Some(lease),
+            None => call(leases.get_opt(LEADER_LEASE)).await?,
+        };
         let began = Instant::now();
-        let written = match call(leases.get_opt(LEADER_LEASE)).await? {
+        self.written = match current {
             None => {
                 accept(409, call(leases.create(&params, &self.signed(Lease::default()))).await)?
             }
+            // A conflict here is an error, so that the next try reads who holds it.
             Some(lease) if self.is_ours(&lease) => {
                 Some(call(leases.replace(LEADER_LEASE, &params, &self.signed(lease))).await?)
             }
@@ -100,7 +109,7 @@ impl Election {
             }
             Some(_) => None,
         };
-        self.held = written.map(|_| began);
+        self.held = self.written.as_ref().map(|_| began);
         Ok(self.held.is_some())
     }
 
