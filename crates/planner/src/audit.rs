@@ -137,5 +137,8 @@ fn compare(runner: &mut Runner, row: Option<&ListedRunner>, asked: Timestamp) {
     let since = |before: Option<Timestamp>, holds: bool| holds.then(|| before.unwrap_or(asked));
     runner.offline_since = since(runner.offline_since, was_running && !online);
     runner.listed_free = online && !busy;
-    runner.doubted_since = since(runner.doubted_since, runner.busy && runner.listed_free);
+    // A job can run on in a runner that GitHub has let go of, but then a target names that runner.
+    let is_forgotten = row.is_none() && runner.assignment.is_none();
+    let is_doubted = runner.busy && (runner.listed_free || is_forgotten);
+    runner.doubted_since = since(runner.doubted_since, is_doubted);
 }

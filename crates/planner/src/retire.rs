@@ -89,7 +89,8 @@ impl Pool {
                 return;
             }
             // Under a rate limit a working runner is precious, so only the others are in a hurry.
-            let can_wait = !self.is_draining() && runner.is_running() && !runner.condemned;
+            let is_useful = runner.is_running() && runner.is_available() && !runner.condemned;
+            let can_wait = is_useful && !self.is_draining();
             let limit = turn.clock.now + longest;
             let is_soon = |time: Timestamp| can_wait || time <= limit;
             let wait = match (turn.ticket(Call::Deregister, self), self.access.rate_limited_until) {

@@ -50,8 +50,8 @@ pub struct Runner {
     pub offline_since: Option<Timestamp>,
     /// The last audit found it online and free.
     pub listed_free: bool,
-    /// Since when every audit has found it so although we hold it busy. GitHub may offer a job and
-    /// take it back, which leaves a busy mark on a runner with no job.
+    /// Since when every audit has found no job on it although it is marked busy: GitHub took its
+    /// offer back, or the runner hangs after a job whose target is gone.
     pub doubted_since: Option<Timestamp>,
     /// It has had a node for long, and still does not run.
     pub slow: bool,

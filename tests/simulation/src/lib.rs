@@ -92,6 +92,14 @@ mod tests {
         }
     }
 
+    /// Seeds of the soak that once broke a promise.
+    #[test]
+    fn old_failures_stay_mended() {
+        for (seed, jobs) in [(130, 300), (1642, 500)] {
+            run(seed, jobs).unwrap_or_else(|broken| panic!("{broken}"));
+        }
+    }
+
     #[test]
     fn a_seed_always_plays_the_same() {
         assert_eq!(run(99, 60), run(99, 60));

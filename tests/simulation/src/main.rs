@@ -31,19 +31,22 @@ fn main() -> ExitCode {
     }
 }
 
+/// Goes on after a failure, so that one run names every bad seed.
 fn soak() -> Result<Tally, String> {
     let ((seeds, jobs), cores) = (SOAK, thread::available_parallelism().map_or(1, usize::from));
-    let sum = |results: &mut dyn Iterator<Item = Result<Tally, String>>| {
-        let mut total = Tally::default();
-        for result in results {
-            total.add(&result?);
-        }
-        Ok(total)
-    };
+    let share =
+        |first| (first..seeds).step_by(cores).map(|seed| run(seed, jobs)).collect::<Vec<_>>();
+    let (mut total, mut failures) = (Tally::default(), Vec::new());
     thread::scope(|scope| {
-        let share =
-            |first| move || sum(&mut (first..seeds).step_by(cores).map(|seed| run(seed, jobs)));
-        let threads: Vec<_> = (0..cores as u64).map(|first| scope.spawn(share(first))).collect();
-        sum(&mut threads.into_iter().map(|thread| thread.join().expect("a seed panicked")))
-    })
+        let threads: Vec<_> =
+            (0..cores as u64).map(|first| scope.spawn(move || share(first))).collect();
+        for result in threads.into_iter().flat_map(|thread| thread.join().expect("a seed panicked"))
+        {
+            match result {
+                Ok(tally) => total.add(&tally),
+                Err(failure) => failures.push(failure),
+            }
+        }
+    });
+    if failures.is_empty() { Ok(total) } else { Err(failures.join("\n")) }
 }
