@@ -1,6 +1,7 @@
 //! What every Startline server does alike: read settings, log JSON and stop on a signal.
 
 pub mod settings;
+pub mod webhook_secret;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;

@@ -1,13 +1,12 @@
 //! The webhook's secrets: where they come from, and when they are read again.
 
-mod format;
-
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::bail;
 use secrecy::{ExposeSecret, SecretString};
 use startline_function::{Aws, Cached, Fault, Moment, settings};
+use startline_process::webhook_secret;
 use tokio::io::AsyncReadExt;
 
 use crate::signature::{Signature, Verified};
@@ -92,7 +91,7 @@ impl Source {
             Self::File(path) => (FILE, read_file(path).await?),
             Self::SecretsManager(aws, arn) => (ARN, aws.secret(arn).await?),
         };
-        format::parse(text.expose_secret())
+        webhook_secret::parse(text.expose_secret())
             .map_err(|cause| Fault::new(format!("{setting}: {cause}")))
     }
 }

@@ -1,4 +1,4 @@
-//! The ways in which people save one secret, or two during a rotation.
+//! The ways in which people save a webhook's secret, or two during a rotation.
 //!
 //! Anything unclear is refused: a stray line such as `{` would be a secret that anyone can guess.
 //! No message quotes the text.
