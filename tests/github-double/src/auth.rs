@@ -195,6 +195,19 @@ impl World {
         }
     }
 
+    pub fn add_app(&mut self, key: &KeyPair, permissions: Vec<String>) -> App {
+        let app = App {
+            id: self.next_id(),
+            client_id: format!("Iv23li{}", random_text(14)),
+            pem: pkcs1_pem(key),
+            pkcs8_pem: key.serialize_pem(),
+            public_key: key.public_key_raw().to_vec(),
+            permissions,
+        };
+        self.credentials.apps.insert(app.id, app.clone());
+        app
+    }
+
     pub fn mint_token(&mut self, installation: u64) -> (String, Timestamp) {
         let app = self.credentials.installations[&installation].app;
         let token = if self.options.quirks.long_tokens {
@@ -242,19 +255,8 @@ impl Github {
 
     /// Registers an App with a fresh RSA key. See [`ALL_PERMISSIONS`].
     pub fn add_app(&self, permissions: &[&str]) -> App {
-        let key = KeyPair::generate_for(&PKCS_RSA_SHA256).expect("generate an RSA key");
-        self.shared.update(|world| {
-            let app = App {
-                id: world.next_id(),
-                client_id: format!("Iv23li{}", random_text(14)),
-                pem: pkcs1_pem(&key),
-                pkcs8_pem: key.serialize_pem(),
-                public_key: key.public_key_raw().to_vec(),
-                permissions: owned(permissions),
-            };
-            world.credentials.apps.insert(app.id, app.clone());
-            app
-        })
+        let key = rsa_key();
+        self.shared.update(|world| world.add_app(&key, owned(permissions)))
     }
 
     pub fn set_permissions(&self, app: &App, permissions: &[&str]) {
@@ -281,6 +283,10 @@ impl Github {
 
 pub(crate) fn owned(texts: &[&str]) -> Vec<String> {
     texts.iter().map(|&text| text.into()).collect()
+}
+
+pub(crate) fn rsa_key() -> KeyPair {
+    KeyPair::generate_for(&PKCS_RSA_SHA256).expect("generate an RSA key")
 }
 
 fn pkcs1_pem(key: &KeyPair) -> String {

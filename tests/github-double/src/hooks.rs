@@ -29,6 +29,7 @@ pub struct Hook {
     pub format: Format,
     /// The events that it subscribes to.
     pub events: Vec<String>,
+    pub active: bool,
 }
 
 impl Hook {
@@ -40,6 +41,7 @@ impl Hook {
             secret: secret.into(),
             format: Format::Form,
             events: vec!["workflow_job".into()],
+            active: true,
         }
     }
 
@@ -95,7 +97,7 @@ impl World {
         let job = &self.jobs.all[&job];
         let guid = guid();
         let mut events = Vec::new();
-        for (&hook, settings) in &self.hooks.all {
+        for (&hook, settings) in self.hooks.all.iter().filter(|(_, hook)| hook.active) {
             let installation = match &settings.owner {
                 _ if !settings
                     .events

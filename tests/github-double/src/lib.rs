@@ -18,6 +18,7 @@
 //! |---|---|
 //! | add accounts and runner groups | [`Github::add_repo`], [`Group`] |
 //! | make credentials | [`Github::admin_token`], [`Github::add_app`] |
+//! | see the Apps that a browser created | [`Github::manifest_apps`] |
 //! | play workflows | [`Github::queue`], [`JobSpec`] |
 //! | be a runner | [`Session`], which also describes the routes for a runner in a real pod |
 //! | lose, delay, repeat or reorder deliveries | [`Fate`] |
@@ -32,11 +33,13 @@ mod accounts;
 mod api;
 mod auth;
 mod deliveries;
+mod deprecations;
 mod dispatch;
 mod faults;
 mod hooks;
 mod jobs;
 mod limits;
+mod manifest;
 mod options;
 mod proxy;
 mod render;
@@ -53,6 +56,7 @@ pub use faults::{Call, Fault};
 pub use hooks::{Event, Format, Hook};
 pub use jobs::{Job, JobSpec, Status};
 pub use limits::Limits;
+pub use manifest::ManifestApp;
 pub use options::{Options, Quirks};
 pub use proxy::Proxy;
 pub use runners::Runner;

@@ -213,7 +213,7 @@ impl Site<'_> {
         };
         let content_type = if hook.format == Format::Json { "json" } else { "form" };
         let object = json!({
-            "id": id, "type": kind, "name": "web", "active": true, "events": hook.events,
+            "id": id, "type": kind, "name": "web", "active": hook.active, "events": hook.events,
             "config": {"url": hook.url, "content_type": content_type, "insecure_ssl": "0", "secret": "********"},
             "last_response": {"code": null, "status": "unused", "message": null},
             "created_at": LONG_AGO, "updated_at": LONG_AGO,
@@ -233,11 +233,13 @@ impl Site<'_> {
     }
 
     pub fn app(&self, id: u64) -> Value {
+        let hooks = self.world.hooks.all.values().filter(|hook| hook.owner == Owner::App(id));
+        let events: Vec<_> = hooks.flat_map(|hook| &hook.events).collect();
         json!({
             "id": id, "node_id": format!("A_{id}"), "client_id": self.world.credentials.apps[&id].client_id,
             "slug": "runners", "name": "Runners", "description": null, "owner": self.account("acme", "Organization"),
             "external_url": self.web, "html_url": format!("{}/apps/runners", self.web),
-            "permissions": self.permissions(id), "events": ["workflow_job"],
+            "permissions": self.permissions(id), "events": events,
             "created_at": LONG_AGO, "updated_at": LONG_AGO,
         })
     }

@@ -8,8 +8,9 @@ use tokio::{runtime::Handle, sync::watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Options, accounts::Accounts, auth::Credentials, deliveries::Courier, faults::Traffic,
-    hooks::Hooks, jobs::Jobs, limits::Budgets, runners::Runners,
+    Options, accounts::Accounts, auth::Credentials, deliveries::Courier,
+    deprecations::Deprecations, faults::Traffic, hooks::Hooks, jobs::Jobs, limits::Budgets,
+    manifest::Manifests, runners::Runners,
 };
 
 const TICK: Duration = Duration::from_millis(50);
@@ -26,6 +27,8 @@ pub(crate) struct World {
     pub jobs: Jobs,
     pub hooks: Hooks,
     pub traffic: Traffic,
+    pub manifests: Manifests,
+    pub deprecations: Deprecations,
     serial: u64,
 }
 

@@ -37,6 +37,9 @@ impl World {
                 "Request forbidden by administrative rules. Please make sure your request has a User-Agent header",
             ));
         }
+        if let Some(reply) = self.manifest_route(request) {
+            return reply;
+        }
         let path =
             request.path.strip_prefix(&self.options.base_path).ok_or_else(Reply::not_found)?;
         let caller = self.authenticate(request.header("authorization"))?;

@@ -25,6 +25,7 @@ impl World {
             ("GET", [runner]) => {
                 Ok(Reply::ok(&render::runner(self.runner_in(scope, id(runner)?)?)))
             }
+            ("GET", ["deprecations", version]) => Ok(self.deprecations.of(version)),
             ("POST", ["generate-jitconfig"]) if self.options.has_jit() => {
                 self.generate_jit_config(request, scope)
             }
