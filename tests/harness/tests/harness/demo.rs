@@ -11,6 +11,8 @@ async fn the_demo_plays_its_workflow_to_the_end() {
     let mut demo = command(DEMO);
     demo.arg("play");
     let output = run(demo).await.success();
+    assert!(output.contains("3 jobs running, 1 waiting"), "{output}");
+    assert!(output.contains("AtMaxRunners: Set linux is at maxRunners"), "{output}");
     assert!(output.contains("6 jobs ran on 6 fresh pods."), "{output}");
     assert!(output.contains("0 pods and 0 registrations are left"), "{output}");
 }

@@ -39,6 +39,7 @@ pub async fn serve(world: &World) {
     println!("  export KUBECONFIG='{}'", world.cluster.admin_kubeconfig().display());
     println!("  export PATH='{}:{}':\"$PATH\"", tools.display(), cli.display());
     println!("  curl -X POST 'http://{desk}/jobs?count=5&seconds=20&labels=linux'");
+    println!("  startline status --watch");
     println!("  kubectl get scalesets,scaletargets,pods");
 
     heading("Also here");

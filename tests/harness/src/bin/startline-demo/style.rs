@@ -13,13 +13,13 @@ pub enum Style {
 
 impl Style {
     pub fn paint(self, text: &str) -> String {
-        let wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        if wanted && std::io::stdout().is_terminal() {
-            format!("\x1b[{}m{text}\x1b[0m", self as u8)
-        } else {
-            text.into()
-        }
+        if is_wanted() { format!("\x1b[{}m{text}\x1b[0m", self as u8) } else { text.into() }
     }
+}
+
+pub fn is_wanted() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::io::stdout().is_terminal()
 }
 
 pub fn heading(text: &str) {

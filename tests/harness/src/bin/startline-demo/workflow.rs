@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use startline_github_double::{Fate, JobSpec};
-use startline_harness::World;
+use startline_harness::{World, binary, command, run};
 
 use crate::MAX_RUNNERS;
 use crate::commentary::Commentary;
-use crate::style::{Style, heading};
+use crate::style::{self, Style, heading};
 
 fn job(name: &str, seconds: u64) -> JobSpec {
     JobSpec::new(&["self-hosted", "linux"]).named(name).lasting(Duration::from_secs(seconds))
@@ -28,8 +28,12 @@ pub async fn play(world: &World) {
     github.set_fate(Fate::Repeat(2));
     let tests = [1, 2, 3, 4].map(|shard| github.add_job(run, job(&format!("test-{shard}"), 4)));
     github.set_fate(Fate::Send);
-    commentary.during(world.status_shows("linux", json!({"busy": MAX_RUNNERS}))).await;
-    kubectl_get(world, "scalesets").await;
+    let all_busy = json!({"busy": MAX_RUNNERS, "waiting": 1});
+    commentary.during(world.status_shows("linux", all_busy)).await;
+    let last =
+        tests.iter().find(|job| github.job(**job).runner_name.is_none()).unwrap_or(&tests[3]);
+    startline(world, &["status"]).await;
+    startline(world, &["explain", &last.to_string()]).await;
     commentary.during(finished(world, &tests)).await;
 
     heading("A deployment waits for approval, and costs no pod until it has it");
@@ -39,7 +43,7 @@ pub async fn play(world: &World) {
     github.approve(deploy);
     commentary.during(finished(world, &[deploy])).await;
 
-    kubectl_get(world, "scaletargets").await;
+    show("kubectl get scaletargets", &world.kubectl(&["get", "scaletargets"]).await.success());
     summarize(world).await;
 }
 
@@ -49,10 +53,18 @@ async fn finished(world: &World, jobs: &[u64]) {
     world.at_rest().await;
 }
 
-async fn kubectl_get(world: &World, resource: &str) {
-    let table = world.kubectl(&["get", resource]).await.success();
-    println!("\n  {}", Style::Dim.paint(&format!("$ kubectl get {resource}")));
-    table.lines().for_each(|line| println!("  {line}"));
+async fn startline(world: &World, arguments: &[&str]) {
+    let mut startline = command(binary("startline"));
+    startline.env("KUBECONFIG", world.cluster.admin_kubeconfig()).args(arguments);
+    startline.envs(style::is_wanted().then_some(("CLICOLOR_FORCE", "1")));
+    startline.envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)));
+    let output = run(startline).await;
+    show(&format!("startline {}", arguments.join(" ")), &(output.stdout + &output.stderr));
+}
+
+fn show(command: &str, output: &str) {
+    println!("\n  {}", Style::Dim.paint(&format!("$ {command}")));
+    output.lines().for_each(|line| println!("{}", format!("  {line}").trim_end()));
     println!();
 }
 
@@ -67,5 +79,5 @@ async fn summarize(world: &World) {
         world.pods().await.len(),
         github.runners().len(),
     );
-    println!("To try it yourself with kubectl, run `make up`.");
+    println!("To try it yourself, run `make up`.");
 }

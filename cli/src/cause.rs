@@ -1,0 +1,97 @@
+//! The names that `explain` and `doctor` give to what they find. Scripts may rely on them.
+
+use serde::Serialize;
+use startline_model::Reason;
+
+macro_rules! causes {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+        pub enum Cause {
+            $($name,)*
+            /// The reason of a set's condition.
+            #[serde(untagged)]
+            Set(Reason),
+        }
+
+        impl Cause {
+            #[cfg(test)]
+            const OWN: &[Self] = &[$(Self::$name,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$name => stringify!($name),)*
+                    Self::Set(reason) => reason.as_str(),
+                }
+            }
+        }
+    };
+}
+
+causes! {
+    // Nothing holds the job.
+    WouldStart,
+    RunnerStarting,
+    RunnerReady,
+    Running,
+    Completed,
+
+    // No set takes the job.
+    NoScaleSets,
+    NoLabels,
+    NoSuchLabel,
+    OutOfScope,
+    RepositoryExcluded,
+
+    // The job has not reached a set.
+    AwaitingApproval,
+    NoDelivery,
+    UnknownJob,
+
+    // The install.
+    CrdsMissing,
+    AgentNotRunning,
+    AgentRightsMissing,
+    FunctionRightsMissing,
+    ActionsUnreadable,
+    RunnerExpiring,
+    SweeperNotRunning,
+    SweeperFailing,
+
+    // The way from GitHub to the cluster.
+    HookMissing,
+    HookInactive,
+    HookLacksEvent,
+    DeliveriesFailing,
+    WebhookUnreachable,
+    WebhookSecretWrong,
+    WebhookCannotStore,
+    NamespaceNotServed,
+}
+
+impl From<Reason> for Cause {
+    fn from(reason: Reason) -> Self {
+        Self::Set(reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use startline_planner::Notice;
+
+    use super::*;
+
+    #[test]
+    fn the_troubleshooting_guide_has_one_entry_for_each_name_and_no_other() {
+        let guide = include_str!("../../docs/troubleshooting.md");
+        let rows = guide.lines().filter_map(|row| row.strip_prefix("| `")?.split_once("` | "));
+        let documented: BTreeSet<_> = rows.map(|(name, _)| name).collect();
+
+        let reasons = Reason::ALL.iter().map(|reason| reason.as_str());
+        let own = Cause::OWN.iter().map(|cause| cause.as_str());
+        let known: BTreeSet<_> = reasons.chain(own).chain(Notice::OWN_REASONS).collect();
+        let differences: Vec<_> = known.symmetric_difference(&documented).collect();
+        assert!(differences.is_empty(), "docs/troubleshooting.md differs in {differences:?}");
+    }
+}

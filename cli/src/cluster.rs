@@ -1,0 +1,177 @@
+//! The cluster, found as kubectl finds it.
+
+use std::{fmt::Debug, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
+use k8s_openapi::{NamespaceResourceScope, api::apps::v1::Deployment};
+use kube::{
+    Api, Client, Config, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde::de::DeserializeOwned;
+use startline_cluster::client;
+
+/// Selects the agent's Deployment and its pods.
+pub const AGENT: &str = "app.kubernetes.io/name=startline,app.kubernetes.io/component=agent";
+const DEADLINE: Duration = Duration::from_secs(30);
+const PAGE: u32 = 500;
+/// Less than this is the `Date` header's rounding and the reply's time on the way.
+const NOTABLE_DRIFT: SignedDuration = SignedDuration::from_secs(5);
+
+#[derive(clap::Args)]
+#[group(id = "cluster")]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The namespace [default: the context's, or else the only one with Startline]
+    #[arg(short, long, global = true, value_parser = startline_process::settings::namespace)]
+    pub namespace: Option<String>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+pub struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+    /// How far the API server's clock is ahead of ours.
+    drift: SignedDuration,
+}
+
+impl Options {
+    pub async fn connect(&self) -> Result<Cluster> {
+        let config = self.config().await.map_err(|error| {
+            anyhow!("cannot use the kubeconfig: {error}; check KUBECONFIG and --context")
+        })?;
+        let namespace = self.namespace.clone().unwrap_or(config.default_namespace.clone());
+        let server = config.cluster_url.to_string();
+        let unreachable = |error| {
+            let cause = client::describe(&error);
+            anyhow!("cannot reach the cluster at {server}: {cause}; check that kubectl can")
+        };
+        let client = client::new(config).map_err(unreachable)?;
+        let drift = drift(&client).await.map_err(unreachable)?;
+        Ok(Cluster { client, namespace, drift })
+    }
+
+    /// Like [`Self::connect`], but without `-n` it looks for the namespace that holds Startline.
+    pub async fn find_install(&self) -> Result<Cluster> {
+        let mut cluster = self.connect().await?;
+        if self.namespace.is_none() {
+            match &cluster.installs().await[..] {
+                all if all.is_empty() || all.contains(&cluster.namespace) => {}
+                [only] => cluster.namespace.clone_from(only),
+                all => anyhow::bail!("Startline is in {}; choose one with -n", all.join(" and ")),
+            }
+        }
+        Ok(cluster)
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        Ok(match &self.kubeconfig {
+            Some(file) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            None => match Config::from_kubeconfig(&options).await {
+                Err(error) if self.context.is_none() => Config::incluster().map_err(|_| error)?,
+                result => result?,
+            },
+        })
+    }
+}
+
+async fn drift(client: &Client) -> kube::Result<SignedDuration> {
+    let request = http::Request::get("/version").body(Vec::new().into());
+    let reply = call(client.send(request.map_err(kube::Error::HttpError)?)).await?;
+    let date = reply.headers().get("date").map(|date| date.as_bytes());
+    let theirs = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
+    let drift = theirs.map(|theirs| theirs.duration_since(Timestamp::now()));
+    Ok(drift.filter(|drift| drift.abs() > NOTABLE_DRIFT).unwrap_or_default())
+}
+
+pub async fn call<T>(call: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    client::within(DEADLINE, call).await
+}
+
+/// A failed call, with what to do about it.
+pub fn failure(doing: &str, error: &kube::Error) -> anyhow::Error {
+    let fix = match client::status(error) {
+        Some(401) => "; sign in to the cluster again",
+        Some(403) => "; ask for that right, or choose another --context",
+        _ => "",
+    };
+    anyhow!("cannot {doing}: {}{fix}", client::describe(error))
+}
+
+impl Cluster {
+    /// By the cluster's clock, which stamped all that we compare it with.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + self.drift
+    }
+
+    pub fn api<K>(&self) -> Api<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+    {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn get<K>(&self, name: &str) -> Result<Option<K>>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+        K: Clone + Debug + DeserializeOwned,
+    {
+        let found = call(self.api::<K>().get_opt(name)).await;
+        found.map_err(|error| failure(&format!("read {} {name}", K::kind(&())), &error))
+    }
+
+    /// Like the agent, it passes over an object that our types cannot read.
+    pub async fn list<K>(&self, namespace: &str, labels: &str) -> Result<Vec<K>>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let kind = ApiResource::erase::<K>(&());
+        let objects = self.list_any(&kind, Some(namespace), labels).await?.context(
+            "Startline's CRDs are not in this cluster; install the startline chart, or choose \
+             another --context",
+        )?;
+        Ok(objects.into_iter().filter_map(|object| object.try_parse().ok()).collect())
+    }
+
+    /// `None` if the cluster knows no such kind.
+    pub async fn list_any(
+        &self,
+        kind: &ApiResource,
+        namespace: Option<&str>,
+        labels: &str,
+    ) -> Result<Option<Vec<DynamicObject>>> {
+        let api: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
+            None => Api::all_with(self.client.clone(), kind),
+        };
+        let (mut objects, mut params) = (Vec::new(), ListParams::default().labels(labels));
+        params.limit = Some(PAGE);
+        loop {
+            let page = match call(api.list(&params)).await {
+                Err(error) if client::status(&error) == Some(404) => return Ok(None),
+                page => page.map_err(|error| failure(&format!("list {}", kind.plural), &error))?,
+            };
+            objects.extend(page.items);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(Some(objects));
+            }
+        }
+    }
+
+    /// The namespaces with an agent, as far as we may see them.
+    async fn installs(&self) -> Vec<String> {
+        let found = self.list_any(&ApiResource::erase::<Deployment>(&()), None, AGENT).await;
+        found.into_iter().flatten().flatten().filter_map(|agent| agent.namespace()).collect()
+    }
+}

@@ -1,0 +1,134 @@
+//! Tries each of the sets' credentials at GitHub, opened as the agent opens it.
+
+use futures::future::join_all;
+use serde_json::Value;
+use startline_agent::connection::{Connection, Opener};
+use startline_github::{Client, Clients, Request};
+use startline_model::{Reason, Scope, SetKey, Setback};
+
+use super::{
+    extend_unique,
+    finding::{Check, Finding},
+};
+use crate::{
+    cause::Cause,
+    cluster::Cluster,
+    view::{Set, View},
+};
+
+pub struct Github {
+    pub findings: Vec<Finding>,
+    trials: Vec<Trial>,
+}
+
+struct Trial {
+    connection: Connection,
+    finding: Finding,
+    /// If it can manage runners.
+    client: Option<Client>,
+}
+
+pub async fn check(cluster: &Cluster, view: &View) -> Github {
+    let mut wanted = Vec::new();
+    for connection in view.sets.iter().filter_map(connection_of) {
+        extend_unique(&mut wanted, connection.secrets.iter().map(|secret| (connection, secret)));
+    }
+    let github = &Clients::default();
+    let opener = Opener { kube: &cluster.client, namespace: &cluster.namespace, github };
+    let trials = join_all(wanted.into_iter().map(async |(connection, secret)| {
+        let check = Check::new(format!("Secret {secret}"));
+        let (finding, client) = match open(&opener, connection, secret).await {
+            Ok(client) => (describe(&check, &client).await, Some(client)),
+            Err(setback) => (check.set_back(setback), None),
+        };
+        Trial { connection: connection.clone(), finding, client }
+    }))
+    .await;
+    let mut findings = Vec::new();
+    extend_unique(&mut findings, trials.iter().map(|trial| trial.finding.clone()));
+    Github { findings, trials }
+}
+
+fn connection_of(set: &Set) -> Option<&Connection> {
+    set.parts.as_ref()?.connection.as_ref()
+}
+
+impl Github {
+    pub fn client_of(&self, set: &Set) -> Option<&Client> {
+        self.trials_of(set).find_map(|trial| trial.client.as_ref())
+    }
+
+    pub fn has_reported(&self, set: &Set, reason: Reason) -> bool {
+        self.trials_of(set).any(|trial| trial.finding.cause == Some(reason.into()))
+    }
+
+    /// An App before a token, since only it can see its own hook.
+    pub fn one_for_each_scope(&self) -> Vec<&Client> {
+        let mut clients: Vec<_> = self.trials.iter().filter_map(|it| it.client.as_ref()).collect();
+        clients.sort_by_key(|client| (client.url(), !client.is_app()));
+        clients.dedup_by_key(|client| client.url());
+        clients
+    }
+
+    fn trials_of(&self, set: &Set) -> impl Iterator<Item = &Trial> {
+        self.trials.iter().filter(move |trial| Some(&trial.connection) == connection_of(set))
+    }
+}
+
+async fn open(
+    opener: &Opener<'_>,
+    connection: &Connection,
+    secret: &str,
+) -> Result<Client, Setback> {
+    let client = opener.client(connection, secret, &opener.network(connection).await?).await?;
+    let group = client.runner_group(SetKey::DEFAULT_GROUP).await?;
+    // GitHub has no dry run. But a runner without a name or labels cannot be registered, and only
+    // those who may register one are told so.
+    match client.register("", group, &[]).await {
+        Err(Setback::NeedsOperator(it)) if it.reason == Reason::RegistrationRefused => Ok(client),
+        other => other.map(|_| client),
+    }
+}
+
+async fn describe(check: &Check, client: &Client) -> Finding {
+    let (kind, url) = (if client.is_app() { "App" } else { "token" }, client.url());
+    match reads_actions(client).await {
+        Err(setback) => check.set_back(setback),
+        Ok(false) => check.warning(
+            Cause::ActionsUnreadable,
+            format!(
+                "the {kind} may not read jobs in {url}; if the sweeper or the App's hook uses it, \
+                 give it \"Actions: read\" (a classic token: the scope repo)"
+            ),
+        ),
+        Ok(true) => {
+            let budget = client.rate().budgets.remove("core");
+            let left = budget.map(|it| format!("; {} of {} calls left", it.remaining, it.limit));
+            check.ok(format!("the {kind} manages runners of {url}{}", left.unwrap_or_default()))
+        }
+    }
+}
+
+/// Judged by an App's permissions, or else by one repository.
+async fn reads_actions(client: &Client) -> Result<bool, Setback> {
+    let scope = &client.url().scope;
+    let path = scope.api_path();
+    if client.is_app() {
+        let reply = client.call_as_app(&Request::get(format!("{path}/installation"))).await?;
+        return Ok(reply.json::<Value>()?["permissions"]["actions"].is_string());
+    }
+    let repository = match scope {
+        Scope::Repository { .. } => Value::from(scope.to_string()),
+        Scope::Enterprise(_) => return Ok(true),
+        Scope::Organization(_) => {
+            let reply = client.call(&Request::get(format!("{path}/repos?per_page=1"))).await?;
+            if reply.status != 200 {
+                return Ok(false);
+            }
+            reply.json::<Value>()?[0]["full_name"].clone()
+        }
+    };
+    let Some(repository) = repository.as_str() else { return Ok(true) };
+    let runs = Request::get(format!("/repos/{repository}/actions/runs?per_page=1"));
+    Ok(client.call(&runs).await?.status == 200)
+}

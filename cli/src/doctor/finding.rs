@@ -1,0 +1,123 @@
+//! The result of one check, and the page that lists them.
+
+use serde::Serialize;
+use startline_model::{Problem, Reason, Setback, text::counted};
+
+use crate::{
+    cause::Cause,
+    terminal::{BAD, BOLD, DIM, GOOD, Page, WARNING, plain, span},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    /// We lack what it takes to check this.
+    Skipped,
+    /// Jobs run, for now.
+    Warning,
+    Failed,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Finding {
+    pub check: String,
+    pub level: Level,
+    pub cause: Option<Cause>,
+    /// With the fix, unless all is well.
+    pub message: String,
+}
+
+/// What is being checked, such as `Set linux`.
+pub struct Check(pub String);
+
+impl Check {
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(name.into())
+    }
+
+    pub fn ok(&self, message: impl Into<String>) -> Finding {
+        self.finding(Level::Ok, None, message.into())
+    }
+
+    pub fn skipped(&self, message: impl Into<String>) -> Finding {
+        self.finding(Level::Skipped, None, message.into())
+    }
+
+    pub fn warning(&self, cause: impl Into<Cause>, message: impl Into<String>) -> Finding {
+        self.finding(Level::Warning, Some(cause.into()), message.into())
+    }
+
+    pub fn failed(&self, cause: impl Into<Cause>, message: impl Into<String>) -> Finding {
+        self.finding(Level::Failed, Some(cause.into()), message.into())
+    }
+
+    /// For a call to GitHub that did not get through.
+    pub fn set_back(&self, setback: Setback) -> Finding {
+        match setback {
+            // It is we who may not read the Secret; the agent's rights are checked apart.
+            Setback::NeedsOperator(Problem { reason: Reason::ClusterRefused, .. }) => {
+                self.skipped("you may not read it; the sets show what the agent makes of it")
+            }
+            Setback::NeedsOperator(Problem { reason, message }) => self.failed(reason, message),
+            Setback::WaitUntil(_) => self.warning(
+                Reason::RateLimited,
+                format!("{setback}; add a credential in spec.additionalGithubConfigSecrets"),
+            ),
+            Setback::Retry(cause) => self.failed(
+                Reason::GitHubUnreachable,
+                format!("{cause}; check spec.githubApiUrl, and this machine's way to GitHub"),
+            ),
+        }
+    }
+
+    fn finding(&self, level: Level, cause: Option<Cause>, message: String) -> Finding {
+        Finding { check: self.0.clone(), level, cause, message }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    pub namespace: String,
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub fn count(&self, level: Level) -> usize {
+        self.findings.iter().filter(|finding| finding.level == level).count()
+    }
+
+    pub fn page(&self) -> Page {
+        let mut rows = Vec::new();
+        for Finding { check, level, cause, message } in &self.findings {
+            let (mark, style) = match level {
+                Level::Ok => ("✓", GOOD),
+                Level::Skipped => ("-", DIM),
+                Level::Warning => ("!", WARNING),
+                Level::Failed => ("✗", BAD),
+            };
+            let words = match (cause, level) {
+                (Some(cause), _) => span(style, format!("{}: {message}", cause.as_str())),
+                (None, Level::Skipped) => span(DIM, format!("not checked: {message}")),
+                (None, _) => plain(message),
+            };
+            rows.push(vec![span(style, mark), plain(check), words]);
+        }
+        let mut page = Page::default();
+        page.table("", &rows);
+        page.gap();
+        page.line([span(BOLD, self.summary())]);
+        page
+    }
+
+    fn summary(&self) -> String {
+        let mut parts = vec![match self.count(Level::Failed) {
+            0 => "No failure".into(),
+            count => counted(count, "failure"),
+        }];
+        let (warnings, skipped) = (self.count(Level::Warning), self.count(Level::Skipped));
+        parts.extend((warnings > 0).then(|| counted(warnings, "warning")));
+        parts.extend((skipped > 0).then(|| format!("{skipped} not checked")));
+        format!("{} in namespace {}.", parts.join(", "), self.namespace)
+    }
+}

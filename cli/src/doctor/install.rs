@@ -1,0 +1,128 @@
+//! What is in the cluster: the CRDs, the agent, the sets, and the sweeper's report.
+
+use anyhow::Result;
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Deserialize;
+use startline_cluster::{ISOLATED, client, crds, names::SWEEPER_STATE};
+use startline_model::{Problem, Reason};
+
+use super::{
+    credentials::Github,
+    finding::{Check, Finding},
+    image,
+};
+use crate::{
+    cause::Cause,
+    cluster::{Cluster, call, failure},
+    terminal::age,
+    view::{Set, View},
+};
+
+const APPLY_CRDS: &str =
+    "run `startline crds | kubectl apply --server-side --force-conflicts -f -`";
+/// Many times the usual pause between two passes.
+const SWEEPER_SILENCE: SignedDuration = SignedDuration::from_mins(30);
+
+pub async fn crds(cluster: &Cluster) -> Result<Finding> {
+    let check = Check::new("CRDs");
+    Ok(match call(crds::missing_fields(&cluster.client)).await {
+        Ok(missing) if missing.is_empty() => {
+            check.ok(format!("have every field of version {}", env!("CARGO_PKG_VERSION")))
+        }
+        Ok(missing) => {
+            let message = format!("they would drop {}; {APPLY_CRDS}", missing.join(", "));
+            check.failed(Reason::CrdOutdated, message)
+        }
+        Err(error) if client::status(&error) == Some(404) => check.failed(
+            Cause::CrdsMissing,
+            format!("this cluster has none; install the startline chart, or {APPLY_CRDS}"),
+        ),
+        Err(error) => return Err(failure("read the CRDs", &error)),
+    })
+}
+
+pub fn agent(view: &View) -> Finding {
+    let check = Check::new("Agent");
+    match &view.agent.leader {
+        Ok(leader) => {
+            check.ok(format!("{leader} leads; runners go to {}", view.agent.runner_namespace))
+        }
+        Err(why) => check.failed(Cause::AgentNotRunning, why),
+    }
+}
+
+pub async fn sets(view: &View, github: &Github) -> Vec<Finding> {
+    if view.sets.is_empty() {
+        let message =
+            "there is none; add one with the startline-scale-set chart or `startline import`";
+        return vec![Check::new("Sets").failed(Cause::NoScaleSets, message)];
+    }
+    let checks = view.sets.iter().map(|set| one_set(set, github, view.now));
+    join_all(checks).await.into_iter().flatten().collect()
+}
+
+async fn one_set(set: &Set, github: &Github, now: Timestamp) -> Vec<Finding> {
+    let check = Check::new(format!("Set {}", set.name));
+    let mut findings = Vec::new();
+    match &set.problem {
+        Some(Problem { reason: reason @ Reason::Suspended, message }) => {
+            findings.push(check.warning(*reason, message));
+        }
+        Some(Problem { reason, .. }) if github.has_reported(set, *reason) => {
+            findings.push(check.failed(*reason, "see its Secret above"));
+        }
+        Some(Problem { reason, message }) => findings.push(check.failed(*reason, message)),
+        None => {}
+    }
+    let warnings = set.hold.clone().into_iter().chain(set.object.problem(ISOLATED));
+    findings.extend(warnings.map(|problem| check.warning(problem.reason, problem.message)));
+
+    let recipe = set.parts.as_ref().and_then(|parts| parts.recipe.as_ref());
+    if let (Some(recipe), Some(client)) = (recipe, github.client_of(set)) {
+        // The agent looks for the group only until it has found it once.
+        if set.problem.is_none() {
+            let group = client.runner_group(&recipe.runner_group).await;
+            findings.extend(group.err().map(|setback| check.set_back(setback)));
+        }
+        let image = recipe.blueprint.runner_image();
+        findings.extend(image::check(&check, client, image, now).await);
+    }
+    match recipe {
+        Some(recipe) if findings.is_empty() && set.is_reviewed() => {
+            vec![check.ok(format!("takes {} jobs in group {}", recipe.labels, recipe.runner_group))]
+        }
+        _ if findings.is_empty() => vec![check.skipped("no agent has tried it yet")],
+        _ => findings,
+    }
+}
+
+#[derive(Deserialize)]
+struct Sweep {
+    started: Timestamp,
+    off: Vec<String>,
+    errors: Vec<String>,
+}
+
+pub async fn sweeper(cluster: &Cluster) -> Finding {
+    let check = Check::new("Sweeper");
+    let report = match cluster.get::<ConfigMap>(SWEEPER_STATE).await {
+        Ok(map) => map.and_then(|map| map.data?.remove("report.json")),
+        Err(error) => return check.skipped(error.to_string()),
+    };
+    let Some(sweep) = report.and_then(|json| serde_json::from_str::<Sweep>(&json).ok()) else {
+        let message = "it has left no report here, so a lost delivery may stay lost; turn it on, \
+                       unless it reports to another namespace";
+        return check.warning(Cause::SweeperNotRunning, message);
+    };
+    let since = cluster.now().duration_since(sweep.started);
+    let last = format!("its last pass was {} ago", age(since));
+    match sweep.errors.first().or(sweep.off.first()) {
+        _ if since > SWEEPER_SILENCE => {
+            check.warning(Cause::SweeperNotRunning, format!("{last}; see its schedule and its log"))
+        }
+        Some(trouble) => check.warning(Cause::SweeperFailing, trouble),
+        None => check.ok(last),
+    }
+}

@@ -1,0 +1,144 @@
+//! Asks the API server whether the agent and the functions may do their work.
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use k8s_openapi::api::{
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+    rbac::v1::{RoleBinding, Subject},
+};
+use kube::{Api, api::PostParams};
+use startline_cluster::names::{LEADER_LEASE, SWEEPER_STATE};
+
+use super::finding::{Check, Finding};
+use crate::{
+    cause::Cause,
+    cluster::{Cluster, call, failure},
+    view::Agent,
+};
+
+/// An API group, a resource, the one name that it is limited to, and verbs. A test holds these
+/// lists to the chart's Roles.
+type Need = (&'static str, &'static str, Option<&'static str>, &'static [&'static str]);
+
+const AGENT_AT_HOME: &[Need] = &[
+    ("startline.dev", "scalesets", None, &["list", "watch"]),
+    ("startline.dev", "scalesets/status", None, &["patch"]),
+    ("startline.dev", "scaletargets", None, &["list", "watch", "delete"]),
+    ("", "secrets", None, &["get", "list", "watch"]),
+    ("", "configmaps", None, &["get", "list", "watch"]),
+    ("coordination.k8s.io", "leases", None, &["create"]),
+    ("coordination.k8s.io", "leases", Some(LEADER_LEASE), &["get", "update"]),
+    ("events.k8s.io", "events", None, &["create", "patch"]),
+];
+const AGENT_AMONG_RUNNERS: &[Need] = &[
+    ("", "pods", None, &["get", "list", "watch", "create", "patch", "delete"]),
+    ("", "secrets", None, &["create"]),
+    (
+        "coordination.k8s.io",
+        "leases",
+        None,
+        &["get", "list", "watch", "create", "update", "delete"],
+    ),
+    ("policy", "poddisruptionbudgets", None, &["create"]),
+];
+const FUNCTIONS: &[Need] = &[
+    ("startline.dev", "scalesets", None, &["list"]),
+    ("startline.dev", "scaletargets", None, &["get", "list", "create", "patch"]),
+    ("", "configmaps", Some(SWEEPER_STATE), &["get", "patch", "update"]),
+];
+const FUNCTIONS_BINDING: &str = "startline-functions";
+const RESTORE: &str = "`helm upgrade` the startline chart to restore its Roles";
+
+pub async fn check(cluster: &Cluster, agent: &Agent) -> [Finding; 2] {
+    let (of_agent, of_functions) = (Check::new("Agent's rights"), Check::new("Functions' rights"));
+    let found = tokio::join!(agents(&of_agent, cluster, agent), functions(&of_functions, cluster));
+    [
+        found.0.unwrap_or_else(|error| of_agent.skipped(error.to_string())),
+        found.1.unwrap_or_else(|error| of_functions.skipped(error.to_string())),
+    ]
+}
+
+async fn agents(check: &Check, cluster: &Cluster, agent: &Agent) -> Result<Finding> {
+    let Some(name) = agent.account.clone() else {
+        return Ok(check.skipped("there is no Deployment to name its account"));
+    };
+    let account = Subject { kind: "ServiceAccount".into(), name, ..Subject::default() };
+    let mut lacking =
+        Vec::from_iter(lacks(cluster, &account, &cluster.namespace, AGENT_AT_HOME).await?);
+    lacking.extend(lacks(cluster, &account, &agent.runner_namespace, AGENT_AMONG_RUNNERS).await?);
+    Ok(match &lacking[..] {
+        [] => check.ok(format!("{} has all that it needs", account.name)),
+        all => check.failed(Cause::AgentRightsMissing, format!("{}; {RESTORE}", all.join("; "))),
+    })
+}
+
+async fn functions(check: &Check, cluster: &Cluster) -> Result<Finding> {
+    let binding = cluster.get::<RoleBinding>(FUNCTIONS_BINDING).await?;
+    let subjects = binding.and_then(|binding| binding.subjects).unwrap_or_default();
+    let mut lacking = Vec::new();
+    for subject in &subjects {
+        lacking.extend(lacks(cluster, subject, &cluster.namespace, FUNCTIONS).await?);
+    }
+    let names: Vec<_> = subjects.iter().map(|subject| subject.name.as_str()).collect();
+    Ok(match (&names[..], &lacking[..]) {
+        ([], _) => check.failed(
+            Cause::FunctionRightsMissing,
+            "no one may store jobs; set functions.group or webhook.enabled in the startline chart",
+        ),
+        (names, []) => check.ok(format!("{} may store jobs", names.join(" and "))),
+        (_, all) => {
+            check.failed(Cause::FunctionRightsMissing, format!("{}; {RESTORE}", all.join("; ")))
+        }
+    })
+}
+
+/// Such as `startline-agent may not create/delete pods in ci`.
+async fn lacks(
+    cluster: &Cluster,
+    who: &Subject,
+    namespace: &str,
+    needs: &[Need],
+) -> Result<Option<String>> {
+    let denied = try_join_all(needs.iter().map(async |need @ (_, resource, _, verbs)| {
+        let reviews = verbs.iter().map(|verb| may(cluster, who, attributes(namespace, need, verb)));
+        let answers = verbs.iter().zip(try_join_all(reviews).await?);
+        let verbs: Vec<_> = answers.filter(|(_, may)| !may).map(|(verb, _)| *verb).collect();
+        anyhow::Ok((!verbs.is_empty()).then(|| format!("{} {resource}", verbs.join("/"))))
+    }));
+    let denied: Vec<_> = denied.await?.into_iter().flatten().collect();
+    Ok((!denied.is_empty())
+        .then(|| format!("{} may not {} in {namespace}", who.name, denied.join(", "))))
+}
+
+fn attributes(namespace: &str, (group, path, name, _): &Need, verb: &str) -> ResourceAttributes {
+    let mut path = path.split('/').map(String::from);
+    ResourceAttributes {
+        namespace: Some(namespace.into()),
+        group: Some((*group).into()),
+        resource: path.next(),
+        subresource: path.next(),
+        name: name.map(Into::into),
+        verb: Some(verb.into()),
+        ..ResourceAttributes::default()
+    }
+}
+
+async fn may(cluster: &Cluster, who: &Subject, what: ResourceAttributes) -> Result<bool> {
+    let (name, home) = (&who.name, who.namespace.as_ref().unwrap_or(&cluster.namespace));
+    let (user, mut groups) = match who.kind.as_str() {
+        "Group" => (None, vec![name.clone()]),
+        "User" => (Some(name.clone()), vec![]),
+        _ => (
+            Some(format!("system:serviceaccount:{home}:{name}")),
+            vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{home}")],
+        ),
+    };
+    groups.push("system:authenticated".into());
+    let (groups, resource_attributes) = (Some(groups), Some(what));
+    let spec = SubjectAccessReviewSpec { user, groups, resource_attributes, ..Default::default() };
+    let review = SubjectAccessReview { spec, ..Default::default() };
+    let reviews = Api::<SubjectAccessReview>::all(cluster.client.clone());
+    let answer = call(reviews.create(&PostParams::default(), &review)).await;
+    let answer = answer.map_err(|error| failure("ask about others' rights", &error))?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
+}

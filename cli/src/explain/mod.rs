@@ -1,0 +1,189 @@
+//! `startline explain`: the one thing that holds a job.
+
+mod lookup;
+mod story;
+mod subject;
+mod verdict;
+
+use anyhow::{Context, Result, bail};
+use startline_github::Client;
+use startline_model::{GithubUrl, Job, JobRef, Phase, Record, Stage, Target};
+use url::Url;
+
+pub use subject::Repository;
+
+use crate::{
+    News,
+    cause::Cause,
+    cluster::{self, Cluster},
+    doctor, input,
+    terminal::{self, Format},
+    view::View,
+};
+use lookup::Lookup;
+use story::Story;
+use subject::{Id, Subject};
+use verdict::{Verdict, sentence};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The job's URL or id. A run's URL stands for its job that has waited longest
+    #[arg(required_unless_present = "labels", conflicts_with = "labels")]
+    job: Option<Subject>,
+    /// Ask where a job with this `runs-on` would go
+    #[arg(long, value_name = "A,B", requires = "repo")]
+    labels: Vec<String>,
+    /// The job's repository, where no URL names it
+    #[arg(long, value_name = "OWNER/NAME")]
+    repo: Option<Repository>,
+    /// The repository's enterprise, which only a delivery would tell
+    #[arg(long, value_name = "SLUG")]
+    enterprise: Option<String>,
+    /// GitHub's API for your own token, where it is not at the usual place
+    #[arg(long, value_name = "URL", env = "GITHUB_API_URL", value_parser = input::web_url)]
+    api_url: Option<Url>,
+}
+
+pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
+    let cluster = cluster.find_install().await?;
+    let view = View::read(&cluster).await?;
+    let case = Case { options, cluster: &cluster, view: &view };
+    let story = match &options.job {
+        Some(subject) => case.real(subject).await?,
+        None => case.imagined()?,
+    };
+    terminal::answer(&story, format, |story| story.page(&view))?;
+    Ok(News::good_if(story.verdict.advice.is_none()))
+}
+
+struct Case<'a> {
+    options: &'a Options,
+    cluster: &'a Cluster,
+    view: &'a View,
+}
+
+impl Case<'_> {
+    fn imagined(&self) -> Result<Story> {
+        let url = self.named_repository()?.context("--labels needs --repo")?;
+        let job = Job {
+            repository: url.scope.to_string(),
+            enterprise: self.options.enterprise.clone(),
+            labels: input::labels(&self.options.labels).into_iter().collect(),
+            ..Job::default()
+        };
+        let verdict = verdict::imagined(self.view, &url.host, &job);
+        Ok(Story { verdict, id: None, job: Some(job), timeline: Vec::new() })
+    }
+
+    async fn real(&self, subject: &Subject) -> Result<Story> {
+        let target = self.stored(subject)?;
+        let id = match (target, subject.id) {
+            (Some(target), _) => target.record.job_id,
+            (None, Id::Job(id)) => id,
+            (None, Id::Run(id)) => {
+                bail!("no job of run {id} is waiting here; open the job, and pass that page's URL")
+            }
+        };
+        let stored = target.map(|target| &target.record);
+        // A delivery may have been lost, so GitHub has the last word on a job that seems to wait.
+        let seems_to_wait =
+            stored.is_none_or(|it| matches!(it.phase(), Phase::Waiting | Phase::Gated));
+        let asked = match self.lookup(subject, stored)? {
+            Some(lookup) if seems_to_wait => lookup.job(id).await,
+            _ => Err(anyhow::anyhow!("pass its URL or --repo to have GitHub asked")),
+        };
+
+        let (record, verdict) = match (stored, asked) {
+            (None, Err(why)) => return Ok(self.unknown(id, &why)),
+            (Some(record), Err(_)) => (record.clone(), self.judge(record, record.phase())),
+            (_, Ok((fact, client))) => {
+                let mut record = stored.cloned().unwrap_or(Record::new(&fact.job));
+                if record.sighting(fact.stage).is_none() {
+                    record.add(&fact);
+                }
+                let is_counted = stored.is_some_and(|record| record.phase() == Phase::Waiting);
+                let verdict = match fact.stage {
+                    Stage::Queued if !is_counted => {
+                        self.undelivered(&fact.job, &fact.sighting.job, &client).await
+                    }
+                    _ => self.judge(&record, fact.to_record().phase()),
+                };
+                (record, verdict)
+            }
+        };
+        let timeline = story::timeline(&record, target.map(|target| &target.stored));
+        Ok(Story { verdict, id: Some(id), job: record.job().cloned(), timeline })
+    }
+
+    fn judge(&self, record: &Record, phase: Phase) -> Verdict {
+        match (phase, record.job()) {
+            (Phase::Completed, _) => verdict::completed(record),
+            (Phase::Running, _) => verdict::running(self.view, record),
+            (Phase::Waiting, Some(job)) => verdict::waiting(self.view, record, job),
+            _ => verdict::awaiting_approval(),
+        }
+    }
+
+    /// Someone else's job is never stored, so a delivery is missing only if a set would take it.
+    async fn undelivered(&self, id: &JobRef, job: &Job, client: &Client) -> Verdict {
+        let Some(set) = self.view.route(&id.host, job) else {
+            return verdict::unmatched(self.view, &id.host, job);
+        };
+        let evidence = doctor::hook_trouble(client).await;
+        verdict::no_delivery(set, evidence.as_deref().map(sentence))
+    }
+
+    fn unknown(&self, id: u64, why: &anyhow::Error) -> Story {
+        let answer = format!(
+            "Job {id} is not in namespace {}: no set takes it, its delivery was lost, or it is long over.",
+            self.view.namespace
+        );
+        let verdict = Verdict::held(Cause::UnknownJob, answer, sentence(&why.to_string()));
+        Story { verdict, id: Some(id), job: None, timeline: Vec::new() }
+    }
+
+    fn stored(&self, subject: &Subject) -> Result<Option<&Target>> {
+        let view = self.view;
+        let is_meant = |target: &&Target| subject.is(&target.record);
+        if let Id::Run(_) = subject.id {
+            return Ok(view
+                .waiting()
+                .into_iter()
+                .chain(view.in_phase(Phase::Gated))
+                .find(is_meant));
+        }
+        match view.targets.iter().filter(is_meant).collect::<Vec<_>>()[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
+            _ => bail!("several GitHub hosts have a job with that id; pass its URL"),
+        }
+    }
+
+    fn lookup(&self, subject: &Subject, stored: Option<&Record>) -> Result<Option<Lookup<'_>>> {
+        let job = stored.and_then(Record::job);
+        let from_record = || format!("https://{}/{}", stored?.host, job?.repository).parse().ok();
+        let repository = match subject.repository.clone().or_else(from_record) {
+            None => self.named_repository()?,
+            known => known,
+        };
+        let enterprise = job.and_then(|job| job.enterprise.clone());
+        Ok(repository.map(|repository| Lookup {
+            cluster: self.cluster,
+            view: self.view,
+            repository,
+            enterprise: enterprise.or(self.options.enterprise.clone()),
+            api_url: self.options.api_url.as_ref(),
+        }))
+    }
+
+    /// `--repo`, on the host that the sets serve unless it names another.
+    fn named_repository(&self) -> Result<Option<GithubUrl>> {
+        let Some(Repository { host, name }) = &self.options.repo else { return Ok(None) };
+        let mut served = self.view.routes().map(|route| route.url.host.as_str());
+        let usual = served.next().unwrap_or("github.com");
+        if host.is_none() && served.any(|other| other != usual) {
+            bail!("the sets serve several GitHub hosts; give --repo as a URL");
+        }
+        Ok(Some(format!("https://{}/{name}", host.as_deref().unwrap_or(usual)).parse()?))
+    }
+}

@@ -1,0 +1,98 @@
+//! What `explain` prints: the verdict, the job, and what happened to it when.
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde::Serialize;
+use startline_model::{Job, Record, Sighting, Stage, Stored};
+
+use super::verdict::Verdict;
+use crate::{
+    terminal::{BOLD, DIM, GOOD, Page, WARNING, age, plain, span},
+    view::View,
+};
+
+#[derive(Serialize)]
+pub struct Story {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub id: Option<u64>,
+    pub job: Option<Job>,
+    pub timeline: Vec<Moment>,
+}
+
+#[derive(Serialize)]
+pub struct Moment {
+    at: Timestamp,
+    stage: Stage,
+    what: String,
+    /// When the cluster heard of it. `None` if only GitHub knows.
+    stored: Option<Timestamp>,
+}
+
+pub fn timeline(record: &Record, stored: Option<&Stored>) -> Vec<Moment> {
+    let moment = |stage| {
+        let Sighting { at, runner, conclusion, .. } = record.sighting(stage)?;
+        let what = match (stage, runner, conclusion) {
+            (Stage::Gated, ..) => "held for approval".into(),
+            (Stage::Queued, ..) => "queued".into(),
+            (Stage::Started, ..) if record.assigned.is_some() => return None,
+            (Stage::Completed, _, Some(conclusion)) => format!("ended: {conclusion}"),
+            (Stage::Completed, ..) => "ended".into(),
+            (_, Some(runner), _) => format!("started on {runner}"),
+            (_, None, _) => "started".into(),
+        };
+        let stored = stored.and_then(|stored| stored.stages.get(&stage).copied());
+        // A gated job's `queued` carries the time of its creation, not of its approval.
+        let at =
+            at.filter(|_| stage != Stage::Queued || record.gated.is_none() || stored.is_none());
+        Some(Moment { at: at.or(stored)?, stage, what, stored })
+    };
+    Stage::ALL.into_iter().filter_map(moment).collect()
+}
+
+impl Story {
+    pub fn page(&self, view: &View) -> Page {
+        let (mut page, verdict) = (Page::default(), &self.verdict);
+        let tone = if verdict.advice.is_some() { WARNING } else { GOOD };
+        let cause = span(tone.bold(), format!("{}: ", verdict.cause.as_str()));
+        page.line([cause, span(BOLD, &verdict.answer)]);
+        if let Some(advice) = &verdict.advice {
+            page.line([plain(advice)]);
+        }
+
+        let mut facts = Vec::new();
+        if let Some(job) = &self.job {
+            let names = [Some(&job.repository), job.workflow.as_ref(), job.name.as_ref()];
+            let names = names.into_iter().flatten().cloned().collect::<Vec<_>>().join(" › ");
+            facts.push(("Job", self.id.map_or(names.clone(), |id| format!("{names} ({id})"))));
+            facts.push(("Labels", job.labels.as_slice().join(", ")));
+        }
+        if let Some(set) = verdict.set.as_ref().and_then(|name| view.set(name)) {
+            let (name, counts) = (&set.name, set.counts);
+            let (busy, idle, starting) = (counts.busy, counts.idle, counts.starting);
+            let runners = format!("{busy} busy, {idle} idle, {starting} starting");
+            facts.push(("Set", format!("{name}: {runners}, {} waiting", counts.waiting)));
+        }
+        let facts = facts.into_iter().map(|(name, fact)| vec![span(DIM, name), plain(fact)]);
+        let moments = self.timeline.iter().map(|moment| {
+            let at = moment.at.to_zoned(TimeZone::system());
+            vec![span(DIM, at.strftime("%H:%M:%S")), plain(moment.describe(view.now))]
+        });
+        let rows: Vec<_> = facts.chain(moments).collect();
+        if !rows.is_empty() {
+            page.gap();
+            page.table("  ", &rows);
+        }
+        page
+    }
+}
+
+impl Moment {
+    fn describe(&self, now: Timestamp) -> String {
+        let delivery = match self.stored.map(|stored| stored.duration_since(self.at)) {
+            Some(delay) if delay.as_secs() < 2 => String::new(),
+            Some(delay) => format!("; we heard of it {} later", age(delay)),
+            None => "; only GitHub knows of it".into(),
+        };
+        format!("{}, {} ago{delivery}", self.what, age(now.duration_since(self.at)))
+    }
+}

@@ -1,0 +1,259 @@
+//! The one thing that holds a job, in words. No I/O.
+
+use serde::Serialize;
+use startline_model::{
+    Job, Problem, Reason, Record, RunnerName, Scope,
+    routing::{Mismatch, Route},
+    text::counted,
+};
+
+use crate::{
+    cause::Cause,
+    view::{Set, View},
+};
+
+/// Less alike than this, and one label is no misspelling of another.
+const ALIKE: f64 = 0.85;
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub cause: Cause,
+    /// The whole answer in one line.
+    pub answer: String,
+    /// More on the cause, and the fix. `None` when nothing holds the job.
+    pub advice: Option<String>,
+    pub set: Option<String>,
+    /// How many older jobs wait in that set.
+    pub ahead: Option<usize>,
+}
+
+impl Verdict {
+    fn fine(cause: Cause, answer: impl Into<String>) -> Self {
+        Self { cause, answer: answer.into(), advice: None, set: None, ahead: None }
+    }
+
+    pub fn held(cause: Cause, answer: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { advice: Some(advice.into()), ..Self::fine(cause, answer) }
+    }
+}
+
+pub fn completed(record: &Record) -> Verdict {
+    let conclusion = record.completed.as_ref().and_then(|it| it.conclusion.as_deref());
+    Verdict::fine(Cause::Completed, format!("It has ended: {}.", conclusion.unwrap_or("completed")))
+}
+
+pub fn running(view: &View, record: &Record) -> Verdict {
+    let ours = record.runner().and_then(RunnerName::parse);
+    let set = ours.and_then(|runner| view.planner.set_of(&runner).map(String::from));
+    let answer = match (record.runner(), &set) {
+        (Some(runner), Some(_)) => format!("It is running in pod {runner}."),
+        (Some(runner), None) => format!("It is running on {runner}, which is no pod of ours."),
+        (None, _) => "It is running.".into(),
+    };
+    Verdict { set, ..Verdict::fine(Cause::Running, answer) }
+}
+
+pub fn awaiting_approval() -> Verdict {
+    let advice = "Approve it on the run's page, or wait for its environment's other rules.";
+    Verdict::held(Cause::AwaitingApproval, "It awaits approval on GitHub.", advice)
+}
+
+/// `evidence` is what is wrong with the hook, if we could see that.
+pub fn no_delivery(set: &Set, evidence: Option<String>) -> Verdict {
+    let advice = evidence.unwrap_or_else(|| {
+        "`startline doctor` checks the hook and the function. Meanwhile the sweeper finds the job."
+            .into()
+    });
+    let answer = "GitHub has queued it, but no delivery has told us.";
+    Verdict { set: Some(set.name.clone()), ..Verdict::held(Cause::NoDelivery, answer, advice) }
+}
+
+/// For a job that is stored, and that the planner counts as waiting.
+pub fn waiting(view: &View, record: &Record, job: &Job) -> Verdict {
+    let place = view.planner.place(&record.job_ref());
+    let Some((set, ahead)) = place.and_then(|(route, ahead)| Some((view.set(&route.name)?, ahead)))
+    else {
+        return unmatched(view, &record.host, job);
+    };
+    let verdict = obstacle(view, set, ahead).unwrap_or_else(|| {
+        if ahead < set.counts.idle {
+            let answer =
+                format!("Set {} has a runner up; GitHub has yet to hand it over.", set.name);
+            Verdict::fine(Cause::RunnerReady, answer)
+        } else {
+            Verdict::fine(
+                Cause::RunnerStarting,
+                format!("Set {} is starting its runner.", set.name),
+            )
+        }
+    });
+    Verdict { set: Some(set.name.clone()), ahead: Some(ahead), ..verdict }
+}
+
+/// For a job that would be queued now.
+pub fn imagined(view: &View, host: &str, job: &Job) -> Verdict {
+    let Some(set) = view.route(host, job) else { return unmatched(view, host, job) };
+    let ahead = set.counts.waiting;
+    let is_full = set.max_runners(view.now).is_some_and(|max| {
+        set.counts.runners() >= max as usize && ahead >= set.counts.idle + set.counts.starting
+    });
+    let verdict = obstacle(view, set, ahead).unwrap_or_else(|| {
+        let when = if is_full { ", and wait there: it is at maxRunners" } else { "" };
+        Verdict::fine(Cause::WouldStart, format!("It would go to set {}{when}.", set.name))
+    });
+    Verdict { set: Some(set.name.clone()), ahead: Some(ahead), ..verdict }
+}
+
+fn obstacle(view: &View, set: &Set, ahead: usize) -> Option<Verdict> {
+    if let Err(why) = &view.agent.leader {
+        let answer = "The agent is not running, so no runner starts.";
+        return Some(Verdict::held(Cause::AgentNotRunning, answer, sentence(why)));
+    }
+    let hold = set.hold.as_ref().filter(|hold| reaches(hold.reason, set, ahead));
+    let Problem { reason, message } = set.problem.as_ref().or(hold)?;
+    let line = match reason {
+        Reason::AtMaxRunners
+        | Reason::AtInstallCap
+        | Reason::QuotaExceeded
+        | Reason::RateLimited => {
+            let ahead = if ahead == 0 { "no job".into() } else { counted(ahead, "job") };
+            format!(", with {ahead} ahead of this one")
+        }
+        _ => String::new(),
+    };
+    let answer = format!("Set {} {}{line}.", set.name, predicament(*reason));
+    Some(Verdict::held((*reason).into(), answer, sentence(message)))
+}
+
+/// Whether what holds a set holds the job at this place in its line. The oldest jobs are the
+/// stalled ones, and the next have the runners that are there.
+fn reaches(hold: Reason, set: &Set, ahead: usize) -> bool {
+    let counts = &set.counts;
+    match hold {
+        Reason::JobsStalled => ahead < counts.stalled,
+        Reason::RunnersOffline => true,
+        Reason::Unschedulable | Reason::PodNotStarting => ahead >= counts.idle,
+        // A pod may be waiting for its registration.
+        Reason::RateLimited => ahead >= counts.idle,
+        _ => ahead >= counts.idle + counts.starting,
+    }
+}
+
+fn predicament(reason: Reason) -> &'static str {
+    match reason {
+        Reason::InvalidSpec | Reason::InvalidTemplate => "has a mistake in its spec",
+        Reason::Duplicate => "is the duplicate of another",
+        Reason::Suspended => "is suspended",
+        Reason::SecretMissing | Reason::SecretInvalid => "has no usable credential",
+        Reason::CredentialRejected => "has a credential that GitHub rejects",
+        Reason::CertificateInvalid | Reason::GitHubUnreachable => "cannot reach GitHub",
+        Reason::PermissionDenied
+        | Reason::AppNotInstalled
+        | Reason::AppOnEnterprise
+        | Reason::ScopeNotFound
+        | Reason::JitUnsupported
+        | Reason::RegistrationRefused => "cannot register runners",
+        Reason::RunnerGroupMissing => "names a runner group that does not exist",
+        Reason::ClusterRefused | Reason::PodRefused => "is refused by the cluster",
+        Reason::ImagePullFailed => "cannot pull its image",
+        Reason::PodNotStarting => "has pods that do not start",
+        Reason::RunnerOutdated => "has a runner that is too old for GitHub",
+        Reason::RunnerCrashing => "has runners that exit before any job",
+        Reason::AtMaxRunners => "is at maxRunners",
+        Reason::AtInstallCap => "is at the cap over all sets",
+        Reason::QuotaExceeded => "has used up the namespace's quota",
+        Reason::Unschedulable => "has no node for its pods",
+        Reason::RateLimited => "waits for GitHub's rate limit",
+        Reason::JobsStalled => "has idle runners, but GitHub does not give them this job",
+        Reason::RunnersOffline => "has runners that GitHub sees as offline",
+        _ => "starts no runners",
+    }
+}
+
+/// Why no set takes the job, by the set that comes nearest.
+pub fn unmatched(view: &View, host: &str, job: &Job) -> Verdict {
+    let nearest = view.routes().min_by_key(|route| {
+        let (lacking, unlike) = distance(route, job);
+        (lacking, !route.url.covers(host, job), unlike, route.labels.as_slice().len())
+    });
+    let mut verdict = match nearest {
+        _ if job.labels.as_slice().is_empty() => Verdict::held(
+            Cause::NoLabels,
+            "It asks for no label, so no set can tell that it is meant.",
+            "Add a set's label to `runs-on`: a runner group alone is not in GitHub's event.",
+        ),
+        Some(route) => mismatched(route, host, job),
+        None => Verdict::held(
+            Cause::NoScaleSets,
+            format!("Namespace {} has no ScaleSet that takes jobs.", view.namespace),
+            format!(
+                "Create one with the labels {}, or choose another namespace with -n.",
+                job.labels
+            ),
+        ),
+    };
+    let unreadable = view.sets.iter().filter(|set| set.route().is_none());
+    for (name, problem) in unreadable.filter_map(|set| Some((&set.name, set.problem.as_ref()?))) {
+        *verdict.advice.get_or_insert_default() +=
+            &format!(" Set {name} takes no jobs at all: {}.", problem.message);
+    }
+    verdict
+}
+
+fn mismatched(route: &Route, host: &str, job: &Job) -> Verdict {
+    let (Route { name, url, labels, .. }, repository) = (route, &job.repository);
+    match route.mismatch(host, job) {
+        Some(Mismatch::Scope) => {
+            let unknown = matches!(url.scope, Scope::Enterprise(_)) && job.enterprise.is_none();
+            let hint =
+                if unknown { " If it is in that enterprise, pass --enterprise." } else { "" };
+            Verdict::held(
+                Cause::OutOfScope,
+                format!("Set {name} has its labels, but serves {url}, not {host}/{repository}."),
+                format!("Add a set whose githubConfigUrl covers the repository.{hint}"),
+            )
+        }
+        Some(Mismatch::Repository) => Verdict::held(
+            Cause::RepositoryExcluded,
+            format!("Set {name} has its labels, but leaves out {repository}."),
+            "Change that set's spec.repositories, or use another set's labels.",
+        ),
+        Some(Mismatch::Labels) | None => {
+            let lacking: Vec<_> = lacking(route, job).map(|label| format!("{label:?}")).collect();
+            let guess = self::lacking(route, job).map(|label| likest(route, label));
+            let guess = guess.filter(|(likeness, _)| *likeness >= ALIKE).map(|(_, own)| own).next();
+            let guess = guess.map(|own| format!("Did you mean {own:?}? ")).unwrap_or_default();
+            Verdict::held(
+                Cause::NoSuchLabel,
+                format!(
+                    "No set has all of its labels; the nearest, {name}, lacks {}.",
+                    lacking.join(" and ")
+                ),
+                format!("{guess}Use only {labels} in `runs-on`, or add to that set's spec.labels."),
+            )
+        }
+    }
+}
+
+fn lacking<'a>(route: &'a Route, job: &'a Job) -> impl Iterator<Item = &'a String> {
+    job.labels.as_slice().iter().filter(|label| !route.labels.contains(label))
+}
+
+fn likest<'a>(route: &'a Route, label: &str) -> (f64, &'a str) {
+    let own = route.labels.as_slice().iter().map(|own| (strsim::jaro_winkler(own, label), &**own));
+    own.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
+}
+
+/// How many of the job's labels the set lacks, and how unlike its own they are.
+fn distance(route: &Route, job: &Job) -> (usize, u32) {
+    let unlike: f64 = lacking(route, job).map(|label| 1.0 - likest(route, label).0).sum();
+    (lacking(route, job).count(), (unlike * 100.0) as u32)
+}
+
+/// A condition's message as a sentence. A field's name keeps its case.
+pub fn sentence(message: &str) -> String {
+    let word = message.split(' ').next().unwrap_or_default();
+    let is_plain = !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b == b',');
+    let (first, rest) = message.split_at(usize::from(is_plain));
+    format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
+}

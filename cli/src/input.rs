@@ -1,0 +1,54 @@
+//! Files and arguments, as people save and type them.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use anyhow::{Context, Result, bail};
+use startline_model::text::tidy;
+use url::Url;
+
+const MIB: u64 = 1 << 20;
+
+/// How to call a file in a message.
+pub fn name(path: &Path) -> String {
+    if path == "-" { "standard input".into() } else { path.display().to_string() }
+}
+
+/// The text of a file, or of standard input for `-`. It may be UTF-16, as PowerShell's `>` writes.
+pub fn read(path: &Path, most_mib: u64) -> Result<String> {
+    let (name, mut bytes) = (name(path), Vec::new());
+    let source: io::Result<Box<dyn Read>> = if path == "-" {
+        Ok(Box::new(io::stdin()))
+    } else {
+        File::open(path).map(|file| Box::new(file) as _)
+    };
+    let read = source.and_then(|source| source.take(most_mib * MIB + 1).read_to_end(&mut bytes));
+    if read.with_context(|| format!("cannot read {name}"))? as u64 > most_mib * MIB {
+        bail!("{name} is over {most_mib} MiB; check that it is the right file");
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        _ => bail!("{name} is not UTF-8 text; save it as UTF-8"),
+    }
+}
+
+/// Drops the quotes too that `terraform output` prints, and the brackets of a chat's links.
+pub fn unwrapped(text: &str) -> &str {
+    tidy(text).trim_matches(['"', '\'', '<', '>'])
+}
+
+pub fn web_url(text: &str) -> Result<Url, String> {
+    let text = unwrapped(text);
+    let text = if text.contains("://") { text.into() } else { format!("https://{text}") };
+    let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| "this is no URL that starts with https:// or http://".into())
+}
+
+/// The labels in `a,b`, or in a workflow's `[a, "b"]`.
+pub fn labels(arguments: &[String]) -> Vec<&str> {
+    let parts = arguments.iter().flat_map(|text| tidy(text).trim_matches(['[', ']']).split(','));
+    parts.map(unwrapped).filter(|label| !label.is_empty()).collect()
+}

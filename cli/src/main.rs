@@ -1,0 +1,120 @@
+//! The `startline` command.
+//!
+//! [`view`] reads an install and has the agent's own planner make sense of it; `status`, `explain`
+//! and `doctor` put that into words. All text leaves through [`terminal`], which makes it harmless.
+
+mod cause;
+mod cluster;
+mod delivery;
+mod doctor;
+mod explain;
+mod github_app;
+mod import;
+mod input;
+mod send;
+mod status;
+mod terminal;
+mod view;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use terminal::Format;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  all is well
+  1  the answer is bad news: a job is held, a check failed, a delivery was refused
+  2  there is no answer: wrong usage, or the cluster cannot be read";
+
+/// Set up Startline, and see why a GitHub Actions job waits.
+#[derive(Parser)]
+#[command(name = "startline", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    cluster: cluster::Options,
+    /// How to print the answer
+    #[arg(short, long, global = true, value_enum, ignore_case = true, default_value_t)]
+    #[arg(help_heading = "Global options", value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the sets, their runners and the jobs that wait
+    Status(status::Options),
+    /// Say what holds a job, or where a job would go
+    Explain(explain::Options),
+    /// Check the whole path from GitHub to a runner
+    Doctor(doctor::Options),
+    /// Set up a GitHub App
+    #[command(subcommand)]
+    GithubApp(github_app::Command),
+    /// Turn actions-runner-controller's resources into ScaleSets
+    Import(import::Options),
+    /// Sign a sample or a saved delivery, and post it to the webhook
+    Send(send::Options),
+    /// Print the CRDs, for `kubectl apply --server-side -f -`
+    Crds,
+    /// Print the completions for a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+/// What a command that ran to its end has to tell a script.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum News {
+    Good,
+    Bad,
+}
+
+impl News {
+    fn good_if(is_good: bool) -> Self {
+        if is_good { Self::Good } else { Self::Bad }
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match run(Cli::parse()).await {
+        Ok(News::Good) => ExitCode::SUCCESS,
+        Ok(News::Bad) => ExitCode::from(1),
+        Err(error) => {
+            terminal::complain(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn run(Cli { command, cluster, output }: Cli) -> Result<News> {
+    match command {
+        Command::Status(options) => status::run(&options, &cluster, output).await,
+        Command::Explain(options) => explain::run(&options, &cluster, output).await,
+        Command::Doctor(options) => doctor::run(&options, &cluster, output).await,
+        Command::GithubApp(command) => github_app::run(&command, &cluster, output).await,
+        Command::Import(options) => import::run(&options, &cluster, output).await,
+        Command::Send(options) => send::run(&options, output).await,
+        Command::Crds => crds(output),
+        Command::Completions { shell } => completions(shell),
+    }
+}
+
+fn crds(format: Format) -> Result<News> {
+    let manifests = startline_cluster::crds::manifests();
+    let parsed = manifests.iter().map(|(_, yaml)| serde_saphyr::from_str(yaml));
+    terminal::manifests(&parsed.collect::<Result<Vec<serde_json::Value>, _>>()?, format)?;
+    Ok(News::Good)
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<News> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "startline", &mut script);
+    terminal::write(&String::from_utf8(script)?)?;
+    Ok(News::Good)
+}

@@ -1,0 +1,245 @@
+//! `startline status`: the sets, their runners and the jobs that wait.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+use startline_model::{Labels, Phase, Problem, Reason, Stage, Target, text::counted};
+
+use crate::{
+    News,
+    cluster::{self, Cluster},
+    terminal::{self, BAD, BOLD, DIM, Format, GOOD, Page, Span, WARNING, age, plain, span},
+    view::{Set, View},
+};
+
+const JOBS_SHOWN: usize = 5;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Keep it up to date until Ctrl-C
+    #[arg(short, long)]
+    watch: bool,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    namespace: String,
+    leader: Option<String>,
+    agent_problem: Option<String>,
+    running: usize,
+    awaiting_approval: usize,
+    sets: Vec<SetLine>,
+    /// Oldest first.
+    waiting: Vec<JobLine>,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct SetLine {
+    name: String,
+    labels: Labels,
+    /// `None` until an agent has tried it.
+    ready: Option<bool>,
+    waiting: usize,
+    waiting_since: Option<Timestamp>,
+    starting: usize,
+    idle: usize,
+    busy: usize,
+    max_runners: Option<u32>,
+    problem: Option<Problem>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct JobLine {
+    id: u64,
+    name: Option<String>,
+    repository: Option<String>,
+    set: Option<String>,
+    since: Timestamp,
+}
+
+pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
+    let cluster = cluster.find_install().await?;
+    let view = View::read(&cluster).await?;
+    if options.watch {
+        return watch(&cluster, view, format).await;
+    }
+    let status = Status::of(&view);
+    terminal::answer(&status, format, |status| status.page(view.now))?;
+    Ok(News::good_if(status.leader.is_some() && !status.sets.iter().any(SetLine::is_broken)))
+}
+
+/// A screen is drawn anew each time; a pipe gets only what has changed.
+async fn watch(cluster: &Cluster, mut view: View, format: Format) -> Result<News> {
+    let (mut shown, mut pause) = (None, SHORTEST_PAUSE);
+    loop {
+        let status = Status::of(&view);
+        let is_blank = format == Format::Text && terminal::clear_screen();
+        if is_blank || shown.as_ref() != Some(&status) {
+            terminal::answer(&status, format, |status| status.page(view.now))?;
+        }
+        shown = Some(status);
+        view = loop {
+            tokio::time::sleep(pause).await;
+            let began = Instant::now();
+            match View::read(cluster).await {
+                Ok(view) => {
+                    // The more there is to list, the more rarely we ask the API server for it.
+                    pause = SHORTEST_PAUSE.max(began.elapsed() * 4);
+                    break view;
+                }
+                Err(error) => terminal::complain(&error),
+            }
+        };
+    }
+}
+
+impl Status {
+    fn of(view: &View) -> Self {
+        let waiting: Vec<_> = view.waiting().into_iter().map(|it| JobLine::of(it, view)).collect();
+        Self {
+            namespace: view.namespace.clone(),
+            leader: view.agent.leader.clone().ok(),
+            agent_problem: view.agent.leader.clone().err(),
+            running: view.in_phase(Phase::Running).count(),
+            awaiting_approval: view.in_phase(Phase::Gated).count(),
+            sets: view.sets.iter().map(|set| SetLine::of(set, &waiting, view.now)).collect(),
+            waiting,
+        }
+    }
+
+    fn page(&self, now: Timestamp) -> Page {
+        let mut page = Page::default();
+        page.line([span(BOLD, self.summary(now))]);
+        if let Some(problem) = &self.agent_problem {
+            page.line([span(BAD, "The agent is not running: "), plain(problem)]);
+        }
+        page.gap();
+        if self.sets.is_empty() {
+            page.line([plain("There is no ScaleSet yet.")]);
+        } else {
+            let head = ["SET", "READY", "WAITING", "OLDEST", "STARTING", "IDLE", "BUSY", "MAX"];
+            let rows = self.sets.iter().map(|set| set.row(now));
+            page.table("", &headed(&[&head[..], &["LABELS"]].concat(), rows));
+        }
+
+        let problems: Vec<_> = self.sets.iter().filter_map(SetLine::problem_row).collect();
+        if !problems.is_empty() {
+            page.gap();
+            page.table("", &problems);
+        }
+        if !self.waiting.is_empty() {
+            page.gap();
+            let rows = self.waiting.iter().take(JOBS_SHOWN).map(|job| job.row(now));
+            page.table("", &headed(&["JOB", "WAITED", "SET", "REPOSITORY", "NAME"], rows));
+        }
+        if self.waiting.len() > JOBS_SHOWN {
+            page.line([span(DIM, format!("and {} more", self.waiting.len() - JOBS_SHOWN))]);
+        }
+        page
+    }
+
+    fn summary(&self, now: Timestamp) -> String {
+        let mut summary = format!("{} running, ", counted(self.running, "job"));
+        summary += &match self.waiting.first() {
+            Some(oldest) => {
+                let longest = age(now.duration_since(oldest.since));
+                format!("{} waiting (oldest {longest})", self.waiting.len())
+            }
+            None => "none waiting".into(),
+        };
+        if self.awaiting_approval > 0 {
+            summary += &format!(", {} awaiting approval", self.awaiting_approval);
+        }
+        format!("{summary} in namespace {}.", self.namespace)
+    }
+}
+
+fn headed(head: &[&str], rows: impl Iterator<Item = Vec<Span>>) -> Vec<Vec<Span>> {
+    [head.iter().map(|word| span(DIM, word)).collect()].into_iter().chain(rows).collect()
+}
+
+fn or_dash(value: Option<impl std::fmt::Display>) -> Span {
+    value.map_or(span(DIM, "-"), plain)
+}
+
+impl SetLine {
+    fn of(set: &Set, waiting: &[JobLine], now: Timestamp) -> Self {
+        let oldest = waiting.iter().find(|job| job.set.as_ref() == Some(&set.name));
+        Self {
+            name: set.name.clone(),
+            labels: set.object.spec.labels.iter().collect(),
+            ready: if set.problem.is_some() {
+                Some(false)
+            } else {
+                set.is_reviewed().then_some(true)
+            },
+            waiting: set.counts.waiting,
+            waiting_since: oldest.map(|job| job.since),
+            starting: set.counts.starting,
+            idle: set.counts.idle,
+            busy: set.counts.busy,
+            max_runners: set.max_runners(now),
+            problem: set.problem.clone().or(set.hold.clone()),
+        }
+    }
+
+    /// A suspended set is as its owner wants it.
+    fn is_broken(&self) -> bool {
+        let is_meant = self.problem.as_ref().is_some_and(|it| it.reason == Reason::Suspended);
+        self.ready == Some(false) && !is_meant
+    }
+
+    fn row(&self, now: Timestamp) -> Vec<Span> {
+        let ready = match self.ready {
+            Some(true) => span(GOOD, "yes"),
+            Some(false) => span(BAD, "no"),
+            None => span(DIM, "-"),
+        };
+        vec![
+            plain(&self.name),
+            ready,
+            plain(self.waiting),
+            or_dash(self.waiting_since.map(|since| age(now.duration_since(since)))),
+            plain(self.starting),
+            plain(self.idle),
+            plain(self.busy),
+            or_dash(self.max_runners),
+            plain(self.labels.as_slice().join(",")),
+        ]
+    }
+
+    fn problem_row(&self) -> Option<Vec<Span>> {
+        let Problem { reason, message } = self.problem.as_ref()?;
+        let style = if self.is_broken() { BAD } else { WARNING };
+        Some(vec![plain(&self.name), span(style, reason), plain(message)])
+    }
+}
+
+impl JobLine {
+    fn of(target: &Target, view: &View) -> Self {
+        let (record, job) = (&target.record, target.record.job());
+        let route = job.and_then(|job| view.route(&record.host, job));
+        Self {
+            id: record.job_id,
+            name: job.and_then(|job| job.name.clone()),
+            repository: job.map(|job| job.repository.clone()),
+            set: route.map(|set| set.name.clone()),
+            since: target.stored.at(Stage::Queued),
+        }
+    }
+
+    fn row(&self, now: Timestamp) -> Vec<Span> {
+        vec![
+            plain(self.id),
+            plain(age(now.duration_since(self.since))),
+            self.set.as_ref().map_or(span(WARNING, "none"), plain),
+            or_dash(self.repository.as_ref()),
+            or_dash(self.name.as_ref()),
+        ]
+    }
+}

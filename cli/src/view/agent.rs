@@ -1,0 +1,96 @@
+//! Whether an agent leads, and if not, why.
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    coordination::v1::{Lease, LeaseSpec},
+    core::v1::{Pod, PodSpec},
+};
+use kube::ResourceExt;
+use startline_cluster::names::LEADER_LEASE;
+
+use crate::{
+    cluster::{AGENT, Cluster},
+    terminal::age,
+};
+
+/// Our clock may be this far from the agent's without our noticing.
+const LEEWAY: SignedDuration = SignedDuration::from_secs(5);
+
+pub struct Agent {
+    /// Who holds the Lease, or why no one does, with the fix.
+    pub leader: Result<String, String>,
+    pub runner_namespace: String,
+    /// The service account, if the chart's Deployment is there to name it.
+    pub account: Option<String>,
+}
+
+impl Agent {
+    pub async fn read(cluster: &Cluster) -> Result<Self> {
+        let namespace = &cluster.namespace;
+        let (lease, deployments, pods) = tokio::try_join!(
+            cluster.get::<Lease>(LEADER_LEASE),
+            cluster.list::<Deployment>(namespace, AGENT),
+            cluster.list::<Pod>(namespace, AGENT),
+        )?;
+        let (lease, now) = (lease.and_then(|lease| lease.spec).unwrap_or_default(), cluster.now());
+        let deployment = deployments.first();
+        let pod = deployment.and_then(|it| it.spec.as_ref()?.template.spec.as_ref());
+        let leader = holder(&lease, now).ok_or_else(|| {
+            let last = lease.renew_time.as_ref().map(|time| age(now.duration_since(time.0)));
+            absence(namespace, deployment, &pods, last)
+        });
+        Ok(Self {
+            leader,
+            runner_namespace: pod.and_then(runner_namespace).unwrap_or(namespace.clone()),
+            account: pod.map(|pod| pod.service_account_name.clone().unwrap_or("default".into())),
+        })
+    }
+}
+
+fn holder(lease: &LeaseSpec, now: Timestamp) -> Option<String> {
+    let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into()) + LEEWAY;
+    let is_held = now.duration_since(lease.renew_time.as_ref()?.0) <= lasts;
+    lease.holder_identity.clone().filter(|holder| is_held && !holder.is_empty())
+}
+
+fn runner_namespace(pod: &PodSpec) -> Option<String> {
+    let mut variables = pod.containers.iter().flat_map(|container| container.env.iter().flatten());
+    variables.find(|variable| variable.name == "STARTLINE_RUNNER_NAMESPACE")?.value.clone()
+}
+
+fn absence(
+    namespace: &str,
+    deployment: Option<&Deployment>,
+    pods: &[Pod],
+    last_led: Option<String>,
+) -> String {
+    let Some(deployment) = deployment else {
+        return format!(
+            "namespace {namespace} has no agent; install the startline chart there, or choose \
+             another with -n"
+        );
+    };
+    let (name, kubectl) = (deployment.name_any(), format!("kubectl -n {namespace}"));
+    if deployment.spec.as_ref().and_then(|spec| spec.replicas) == Some(0) {
+        return format!(
+            "its Deployment is scaled to 0; run `{kubectl} scale deployment/{name} --replicas=1`"
+        );
+    }
+    if let Some((pod, trouble)) = pods.iter().find_map(|pod| Some((pod.name_any(), trouble(pod)?)))
+    {
+        return format!("its pod does not start: {trouble}; see `{kubectl} describe pod {pod}`");
+    }
+    let when = last_led.map_or("none has led yet".into(), |age| format!("one last led {age} ago"));
+    format!("{when}; see `{kubectl} logs deployment/{name}`")
+}
+
+fn trouble(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref()?;
+    let mut containers = status.container_statuses.iter().flatten();
+    let waiting = containers.find_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    let mut conditions = status.conditions.iter().flatten();
+    let unscheduled = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");
+    waiting.or_else(|| unscheduled?.message.clone())
+}

@@ -1,0 +1,144 @@
+//! An install at one moment, as its agent sees it.
+//!
+//! The objects go into a planner of our own, whose steps are thrown away. It knows where each job
+//! is routed and what the pods are doing. What only the running agent can know, such as rate limits
+//! and refused credentials, comes from the sets' conditions.
+
+mod agent;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use kube::ResourceExt;
+use startline_agent::observe::{self, SetView};
+use startline_cluster::{READY, SCALING, ScaleSet, ScaleTarget, names};
+use startline_model::{
+    Job, Phase, Problem, Reason, Stage, Target,
+    routing::{self, Route},
+};
+use startline_planner::{Counts, Install, Planner, Timing};
+
+pub use agent::Agent;
+
+use crate::{cluster::Cluster, terminal::progress};
+
+pub struct View {
+    pub namespace: String,
+    pub now: Timestamp,
+    pub agent: Agent,
+    pub sets: Vec<Set>,
+    pub targets: Vec<Target>,
+    pub planner: Planner,
+}
+
+pub struct Set {
+    pub name: String,
+    pub object: ScaleSet,
+    /// `None` if its URL or labels cannot be read.
+    pub parts: Option<SetView>,
+    pub counts: Counts,
+    /// Why it is broken.
+    pub problem: Option<Problem>,
+    /// Why its jobs wait for more than a pod's start.
+    pub hold: Option<Problem>,
+}
+
+impl View {
+    pub async fn read(cluster: &Cluster) -> Result<Self> {
+        let namespace = &cluster.namespace;
+        let lists = async {
+            let (agent, sets, targets) = tokio::try_join!(
+                Agent::read(cluster),
+                cluster.list::<ScaleSet>(namespace, ""),
+                cluster.list::<ScaleTarget>(namespace, ""),
+            )?;
+            let (claims, pods) = tokio::try_join!(
+                cluster.list::<Lease>(&agent.runner_namespace, names::KEY),
+                cluster.list::<Pod>(&agent.runner_namespace, names::KEY),
+            )?;
+            anyhow::Ok((agent, sets, targets, claims, pods))
+        };
+        let (agent, sets, targets, claims, pods) = progress("Reading the cluster", lists).await?;
+
+        let now = cluster.now();
+        let (namespace, timing) = (namespace.clone(), Timing::default());
+        let mut planner =
+            Planner::new(Install { namespace: namespace.clone(), max_runners: None, timing });
+        let sets: Vec<_> = sets.into_iter().map(|set| (SetView::new(&set), set)).collect();
+        let targets: Vec<_> = targets.into_iter().map(Target::from).collect();
+        sets.iter().flat_map(|(parts, _)| parts).for_each(|it| planner.put_set(it.set.clone()));
+        claims.iter().filter_map(observe::claim).for_each(|claim| planner.put_claim(claim));
+        targets.iter().for_each(|target| planner.put_target(target, String::new(), now));
+        pods.iter().filter_map(observe::pod).for_each(|pod| planner.put_pod(pod, now));
+        planner.plan(now);
+
+        let sets = sets.into_iter().map(|(parts, set)| Set::new(set, parts, &planner)).collect();
+        Ok(Self { namespace, now, agent, sets, targets, planner })
+    }
+
+    pub fn set(&self, name: &str) -> Option<&Set> {
+        self.sets.iter().find(|set| set.name == name)
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = &Route> + Clone {
+        self.sets.iter().filter_map(Set::route)
+    }
+
+    /// The set that starts a runner for such a job. Of sets with one key, that is the key's holder.
+    pub fn route(&self, host: &str, job: &Job) -> Option<&Set> {
+        let holds = |route: &&Route| self.planner.holder(&route.key) == Some(&route.name);
+        self.set(&routing::route(host, job, self.routes().filter(holds))?.name)
+    }
+
+    pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Target> {
+        self.targets.iter().filter(move |target| target.record.phase() == phase)
+    }
+
+    /// The jobs that need a runner, in the order of the planner's queues.
+    pub fn waiting(&self) -> Vec<&Target> {
+        let mut waiting: Vec<_> = self.in_phase(Phase::Waiting).collect();
+        waiting.sort_by_key(|target| (target.stored.at(Stage::Queued), target.record.job_id));
+        waiting
+    }
+}
+
+impl Set {
+    fn new(object: ScaleSet, parts: Result<SetView, Problem>, planner: &Planner) -> Self {
+        let name = object.name_any();
+        let report = planner.report(&name);
+        let (mut counts, problem, hold) = match report {
+            Some(report) => (report.counts, report.problem, report.hold),
+            None => (Counts::default(), parts.as_ref().err().cloned(), None),
+        };
+        let status = object.status.as_ref();
+        let status = status.filter(|it| it.observed_generation == object.metadata.generation);
+        let told = |condition| status?.problem(condition);
+        counts.stalled = status.map_or(0, |status| status.stalled as usize).min(counts.waiting);
+        // These follow from the objects alone, and our sight of those is newer than the status.
+        let is_ours_to_see =
+            |reason| matches!(reason, Reason::AtMaxRunners | Reason::Unschedulable);
+        let problem = told(READY).or(problem);
+        let told_hold = told(SCALING).filter(|hold| !is_ours_to_see(hold.reason));
+        let hold = told_hold.or(hold).filter(|_| problem.is_none());
+        let mut parts = parts.ok();
+        if let Some(parts) = &mut parts {
+            parts.set.route.broken |= problem.is_some();
+        }
+        Self { name, parts, counts, problem, hold, object }
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        Some(&self.parts.as_ref()?.set.route)
+    }
+
+    /// The cap in force, which a schedule may have changed.
+    pub fn max_runners(&self, now: Timestamp) -> Option<u32> {
+        self.parts.as_ref()?.set.policy.as_ref().ok()?.timetable.at(now).0.max
+    }
+
+    /// Whether an agent has had its say on the present spec.
+    pub fn is_reviewed(&self) -> bool {
+        let reviewed = self.object.status.as_ref().and_then(|status| status.observed_generation);
+        reviewed == self.object.metadata.generation
+    }
+}
