@@ -7,12 +7,14 @@ pub mod connection;
 mod context;
 mod election;
 mod health;
+mod job_pods;
 mod metrics;
 pub mod observe;
 mod settings;
 mod status;
 mod steps;
 mod term;
+mod watch;
 
 use std::{sync::Arc, time::Duration};
 

@@ -5,13 +5,22 @@ pub mod claims;
 pub mod pods;
 pub mod runners;
 
+use std::time::Duration;
+
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::api::{DeleteParams, Preconditions};
 use startline_cluster::{ScaleTarget, client, pod::WayOut};
 use startline_github::Client;
-use startline_model::JobRef;
+use startline_model::{JobRef, Setback};
 
 use crate::context::{Context, accept, call};
+
+const PAUSES: [Duration; 4] = [
+    Duration::from_millis(200),
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+    Duration::from_secs(10),
+];
 
 /// A key's working credentials, as of its last check that found any.
 #[derive(Default)]
@@ -37,7 +46,7 @@ impl Access {
 }
 
 /// Without `blockOwnerDeletion`, so that nothing can hold up a namespace's deletion.
-fn controller<K: Resource>(name: &str, uid: &str) -> OwnerReference {
+pub fn controller<K: Resource>(name: &str, uid: &str) -> OwnerReference {
     OwnerReference {
         api_version: K::API_VERSION.into(),
         kind: K::KIND.into(),
@@ -56,4 +65,17 @@ pub async fn delete_target(context: &Context, job: &JobRef, version: String) {
     if let Err(error) = accept(409, accept(404, result)) {
         tracing::warn!(%job, error = client::describe(&error), "cannot delete a target");
     }
+}
+
+/// For the few calls that the planner cannot ask for again.
+pub async fn patiently<F: Future<Output = Result<(), Setback>>>(
+    attempt: impl Fn() -> F,
+) -> Result<(), Setback> {
+    for pause in PAUSES {
+        match attempt().await {
+            Err(Setback::Retry(_)) => tokio::time::sleep(pause).await,
+            done => return done,
+        }
+    }
+    attempt().await
 }

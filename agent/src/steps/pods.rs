@@ -75,6 +75,9 @@ pub fn refusal(kind: &str, error: &kube::Error) -> Setback {
                 "jobs wait for room; raise the ResourceQuota to run more at once",
             )
         }
+        Some(403) if cause.contains("cannot create resource") => {
+            (Reason::ClusterRefused, "give the agent the startline chart's Roles in that namespace")
+        }
         Some(400 | 422) if !by_policy => (Reason::InvalidTemplate, "correct spec.template"),
         Some(400 | 403 | 422) => (Reason::PodRefused, "change spec.template or the rule"),
         _ => return Setback::Retry(cause),
@@ -117,4 +120,30 @@ async fn delete(context: &Context, name: &RunnerName, grace: Grace) -> kube::Res
         ..DeleteParams::background()
     };
     call(context.runners::<Pod>().delete(name.as_str(), &params)).await.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_sorted_by_who_can_fix_it() {
+        for (code, message, reason) in [
+            (403, "exceeded quota: pods, requested: pods=1", Some(Reason::QuotaExceeded)),
+            (403, r#"User "a" cannot create resource "pods""#, Some(Reason::ClusterRefused)),
+            (403, r#"violates PodSecurity "restricted:latest""#, Some(Reason::PodRefused)),
+            (400, r#"admission webhook "a" denied the request"#, Some(Reason::PodRefused)),
+            (400, r#"unknown field "spec.nodeSelecter""#, Some(Reason::InvalidTemplate)),
+            (409, "Operation cannot be fulfilled on resourcequotas", None),
+            (500, "failed calling webhook", None),
+        ] {
+            let status = json!({"code": code, "message": message});
+            let error = kube::Error::Api(serde_json::from_value(status).unwrap());
+            let sorted = match refusal("pod", &error) {
+                Setback::NeedsOperator(problem) => Some(problem.reason),
+                _ => None,
+            };
+            assert_eq!(sorted, reason, "{message}");
+        }
+    }
 }

@@ -1,7 +1,5 @@
 //! Registering a runner and handing its config to its pod.
 
-use std::time::Duration;
-
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::PostParams;
 use serde_json::json;
@@ -9,20 +7,12 @@ use startline_cluster::{client, names};
 use startline_model::{RunnerName, SetKey, Setback};
 use startline_planner::Registration;
 
-use super::{Access, Account, controller, pods};
+use super::{Access, Account, controller, patiently, pods};
 use crate::{
     connection::naming,
     context::{Context, accept, call},
     observe::Recipe,
 };
-
-/// The config exists only in our memory, so storing it is worth some patience.
-const PAUSES: [Duration; 4] = [
-    Duration::from_millis(200),
-    Duration::from_secs(1),
-    Duration::from_secs(3),
-    Duration::from_secs(10),
-];
 
 pub struct Newcomer<'a> {
     pub key: &'a SetKey,
@@ -53,6 +43,7 @@ pub async fn register(
             other => other.map(drop).map_err(|error| pods::refusal("pod's Secret", &error)),
         }
     };
+    // The config exists only in our memory, so storing it is worth some patience.
     if let Err(setback) = patiently(store).await {
         tracing::warn!(runner = %name, error = %setback, "cannot store a runner's config");
         return Ok(Registration { runner_id, undelivered: Some(setback) });
@@ -69,16 +60,4 @@ pub async fn register(
     }
     tracing::info!(runner = %name, runner_id, "registered a runner");
     Ok(Registration { runner_id, undelivered: None })
-}
-
-async fn patiently<F: Future<Output = Result<(), Setback>>>(
-    attempt: impl Fn() -> F,
-) -> Result<(), Setback> {
-    for pause in PAUSES {
-        match attempt().await {
-            Err(Setback::Retry(_)) => tokio::time::sleep(pause).await,
-            done => return done,
-        }
-    }
-    attempt().await
 }

@@ -12,10 +12,10 @@ use startline_model::{JobRef, RunnerName, SetKey, Target};
 use startline_planner::{Claim, Pod};
 use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
 
-use super::watch::{Seen, follow};
 use crate::{
     context::{Context, call},
     observe,
+    watch::{Seen, follow},
 };
 
 /// How many watches must have listed before anything is planned.

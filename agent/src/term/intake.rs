@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use startline_cluster::ScaleSet;
 
-use super::{Term, feed::News, watch::Seen};
-use crate::{Mode, connection::Connection, observe::SetView};
+use super::{Term, feed::News};
+use crate::{Mode, connection::Connection, observe::SetView, watch::Seen};
 
 impl Term {
     pub(super) fn hear(&mut self, news: News) {

@@ -4,7 +4,6 @@ mod dispatch;
 mod feed;
 mod intake;
 mod meter;
-mod watch;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -23,7 +22,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::{Mode, context::Context, observe::SetView, status::Board, steps::Access};
+use crate::{Mode, context::Context, job_pods, observe::SetView, status::Board, steps::Access};
 use dispatch::Finished;
 use feed::News;
 use meter::JobMeter;
@@ -70,6 +69,7 @@ impl Term {
     pub async fn run(mut self, stop: impl Future<Output = ()>) {
         let (sender, mut news) = mpsc::unbounded_channel();
         let mut watches = feed::start(&self.context, &sender);
+        watches.spawn(job_pods::look_after(self.context.clone()));
         let mut stop = std::pin::pin!(stop.fuse());
         let mut deadline = None;
         let mut batch = Vec::new();

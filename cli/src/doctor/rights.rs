@@ -28,11 +28,12 @@ const AGENT_AT_HOME: &[Need] = &[
     ("", "configmaps", None, &["get", "list", "watch"]),
     ("coordination.k8s.io", "leases", None, &["create"]),
     ("coordination.k8s.io", "leases", Some(LEADER_LEASE), &["get", "update"]),
-    ("events.k8s.io", "events", None, &["create", "patch"]),
+    ("events.k8s.io", "events", None, &["create"]),
 ];
 const AGENT_AMONG_RUNNERS: &[Need] = &[
     ("", "pods", None, &["get", "list", "watch", "create", "patch", "delete"]),
-    ("", "secrets", None, &["create"]),
+    ("", "secrets", None, &["create", "deletecollection"]),
+    ("batch", "jobs", None, &["deletecollection"]),
     (
         "coordination.k8s.io",
         "leases",

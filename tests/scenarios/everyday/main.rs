@@ -10,6 +10,7 @@ mod events;
 mod failing_runners;
 mod github;
 mod installs;
+mod job_pods;
 mod never_kill;
 mod policy;
 mod status;

@@ -75,7 +75,7 @@ async fn d3_a_pod_gets_time_to_exit_after_its_job_completed() {
 }
 
 /// What `kubectl drain` asks for each pod. Gives the status and the reply.
-async fn evict(world: &World, pod: &str) -> (u16, String) {
+pub async fn evict(world: &World, pod: &str) -> (u16, String) {
     let cluster = &world.cluster;
     let url = format!("{}{}/{pod}/eviction", cluster.url(), world.path("pods"));
     let eviction =

@@ -34,7 +34,7 @@ rules:
     verbs: [get, update]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -59,6 +59,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  # What a runner in a kubernetes container mode leaves behind if it dies.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [deletecollection]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [deletecollection]
   # The claims that make one key one set.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,0 +1,99 @@
+//! The pods in which the kubernetes container modes run a job's steps.
+//!
+//! GitHub's hooks create them without an owner, and remove them only if the runner lives to do so.
+//! So each is given to its runner's pod: Kubernetes then collects it, and a drain leaves it alone.
+
+use std::sync::Arc;
+
+use futures::{FutureExt, StreamExt, channel::mpsc};
+use k8s_openapi::{
+    api::{
+        batch::v1::Job,
+        core::v1::{Pod, Secret},
+    },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
+use kube::{
+    ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+    core::PartialObjectMeta,
+};
+use serde_json::json;
+use startline_cluster::{client, names, pod::busy_patch};
+use startline_model::{RunnerName, Setback};
+
+use crate::{
+    context::{Context, accept, call},
+    steps::{controller, patiently},
+    watch::{Seen, follow},
+};
+
+/// The hooks' label on all that they create. Its value is the name of the runner's pod.
+const RUNNER_POD: &str = "runner-pod";
+const AT_ONCE: usize = 8;
+
+struct JobPod {
+    name: String,
+    runner: RunnerName,
+    owners: Vec<OwnerReference>,
+}
+
+/// Runs for as long as it is polled.
+pub async fn look_after(context: Arc<Context>) {
+    let read = |pod: PartialObjectMeta<Pod>| {
+        let runner = RunnerName::parse(pod.labels().get(RUNNER_POD)?)?;
+        let owners = pod.owner_references().to_vec();
+        let job_pod = JobPod { name: pod.name_any(), runner: runner.clone(), owners };
+        runner.belongs_to(context.namespace()).then_some((runner, job_pod))
+    };
+    let (sender, changes) = mpsc::unbounded();
+    let watch = follow(context.runners(), RUNNER_POD, read, |seen| _ = sender.unbounded_send(seen));
+    let work = changes.for_each_concurrent(AT_ONCE, |seen| handle(&context, seen));
+    futures::future::join(watch.boxed(), work.boxed()).await;
+}
+
+async fn handle(context: &Context, seen: Seen<RunnerName, JobPod>) {
+    let attempt = || async {
+        let result = match &seen {
+            Seen::Put(pod) => adopt(context, pod).await,
+            Seen::Gone(runner) => clear_up_after(context, runner).await,
+            Seen::Listed => Ok(()),
+        };
+        result.map_err(|error| Setback::Retry(client::describe(&error)))
+    };
+    if let Err(setback) = patiently(attempt).await {
+        tracing::warn!(error = %setback, "cannot look after a job's pod");
+    }
+}
+
+async fn adopt(context: &Context, job_pod: &JobPod) -> kube::Result<()> {
+    let JobPod { name, runner, owners } = job_pod;
+    if owners.iter().any(|owner| owner.name == runner.as_str()) {
+        return Ok(());
+    }
+    let pods = context.runners::<Pod>();
+    let Some(parent) = call(pods.get_metadata_opt(runner.as_str())).await? else {
+        tracing::info!(pod = name, %runner, "deleting a job's pod whose runner is gone");
+        return accept(404, call(pods.delete(name, &DeleteParams::background())).await).map(drop);
+    };
+    // Not as its controller, since a step's pod has one already.
+    let owner = controller::<Pod>(runner.as_str(), &parent.uid().unwrap_or_default());
+    let owner = OwnerReference { controller: None, ..owner };
+    let mut patch = busy_patch(None);
+    patch["metadata"]["labels"][names::KEY] = json!(parent.labels().get(names::KEY));
+    patch["metadata"]["ownerReferences"] = json!([&owners[..], &[owner]].concat());
+    let patched =
+        call(pods.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch))).await;
+    accept(404, patched).map(drop)
+}
+
+/// A runner that died leaves its job's Secrets and container steps behind too.
+async fn clear_up_after(context: &Context, runner: &RunnerName) -> kube::Result<()> {
+    if call(context.runners::<Pod>().get_metadata_opt(runner.as_str())).await?.is_some() {
+        return Ok(());
+    }
+    let its_own = ListParams::default().labels(&format!("{RUNNER_POD}={runner}"));
+    let params = DeleteParams::background();
+    call(context.runners::<Secret>().delete_collection(&params, &its_own)).await?;
+    call(context.runners::<Job>().delete_collection(&params, &its_own)).await.map(drop)
+}
