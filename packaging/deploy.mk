@@ -30,12 +30,13 @@ lint-infra:
 infra-docs: ## Write the input and output tables of infra/README.md
 	python3 tests/infra/tables.py --write
 
-test-infra: lint-infra build ## Test the packaging, and apply the Terraform module against moto
+test-infra: lint-infra ## Test the packaging, and apply the Terraform module against moto
 	@$(TOOLS) cluster lambda
 	@# Side by side, since the apply mostly waits.
 	$(MAKE) --jobs=2 --output-sync test-infra-apply test-infra-checks PROFILE=dev
 
 test-infra-apply:
+	cargo build --locked --workspace $(PROGRAMS)
 	$(PACKAGE) $(PROGRAM_OPTIONS) zips
 	cargo test --locked --workspace --test infra -- --ignored --nocapture
 

@@ -54,7 +54,8 @@ agent:
 # runners. Busy ones finish their jobs.
 drain:
   enabled: true
-  # Keep this below Helm's --timeout, which is 5 minutes by default.
+  # The hook gives up on GitHub after 150 s. Keep this above that, and below
+  # Helm's --timeout, which is 5 minutes by default.
   deadlineSeconds: 240
 
 functions:
