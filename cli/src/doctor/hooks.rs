@@ -133,7 +133,9 @@ impl Hook {
             return Ok(check.failed(Cause::HookLacksEvent, message));
         }
         let log = get(client, &format!("{}/deliveries?per_page=100", self.path)).await?;
-        let mut log: Vec<Delivery> = log.unwrap_or_default();
+        let Some(mut log): Option<Vec<Delivery>> = log else {
+            return Ok(check.skipped(format!("{name} sends jobs, but GitHub hides its deliveries")));
+        };
         // A hook's first ping often comes before its secret is in place.
         log.retain(|delivery| delivery.event != "ping");
         let arrived = |guid: &str| log.iter().any(|it| it.guid == guid && it.status == "OK");

@@ -54,7 +54,7 @@ pub fn running(view: &View, record: &Record) -> Verdict {
 }
 
 pub fn awaiting_approval() -> Verdict {
-    let advice = "Approve it on the run's page, or wait for its environment's other rules.";
+    let advice = "Approve it on the run's page. If nothing is to approve, a timer or `concurrency` holds it.";
     Verdict::held(Cause::AwaitingApproval, "It awaits approval on GitHub.", advice)
 }
 
@@ -87,7 +87,21 @@ pub fn waiting(view: &View, record: &Record, job: &Job) -> Verdict {
             )
         }
     });
-    Verdict { set: Some(set.name.clone()), ahead: Some(ahead), ..verdict }
+    let overflow = overflow(view, set, &record.host, job).filter(|_| set.problem.is_none());
+    let advice = verdict.advice.map(|advice| advice + &overflow.unwrap_or_default());
+    Verdict { set: Some(set.name.clone()), ahead: Some(ahead), advice, ..verdict }
+}
+
+/// A word on the set that the job may overflow to.
+fn overflow(view: &View, set: &Set, host: &str, job: &Job) -> Option<String> {
+    let policy = set.parts.as_ref()?.set.policy.as_ref().ok()?;
+    let other = view.set(&policy.overflow.as_ref()?.to)?;
+    let state = match other.problem.as_ref().or(other.hold.as_ref()) {
+        _ if !other.route()?.matches(host, job) => "does not match this job".into(),
+        Some(problem) => predicament(problem.reason).into(),
+        None => format!("has {} starting", counted(other.counts.starting, "runner")),
+    };
+    Some(format!(" Its overflow, set {}, {state}.", other.name))
 }
 
 /// For a job that would be queued now.
@@ -115,10 +129,10 @@ fn obstacle(view: &View, set: &Set, ahead: usize) -> Option<Verdict> {
         Reason::AtMaxRunners
         | Reason::AtInstallCap
         | Reason::QuotaExceeded
-        | Reason::RateLimited => {
-            let ahead = if ahead == 0 { "no job".into() } else { counted(ahead, "job") };
-            format!(", with {ahead} ahead of this one")
-        }
+        | Reason::RateLimited => match ahead {
+            0 => ", and this job is next".into(),
+            _ => format!(", with {} ahead of this one", counted(ahead, "job")),
+        },
         _ => String::new(),
     };
     let answer = format!("Set {} {}{line}.", set.name, predicament(*reason));

@@ -70,7 +70,7 @@ pub fn convert(
     runner.close(notes);
     match autoscaler {
         Some(autoscaler) => scale(&mut spec, autoscaler, notes)?,
-        None => notes.push(format!("it has no autoscaler, so minRunners and maxRunners are {replicas}; minRunners may now be 0")),
+        None => notes.push(format!("it has no autoscaler, so minRunners and maxRunners are {replicas}; lower the first to scale to zero")),
     }
     if spec.github_config_secret.is_empty() {
         spec.github_config_secret.clone_from(&options.secret);

@@ -15,14 +15,14 @@ use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use startline_agent::observe::SetView;
 use startline_cluster::ScaleSet;
-use startline_model::text::counted;
+use startline_model::text::{counted, is_dns_label};
 use url::Url;
 
 use crate::{
     News, cluster, input,
     terminal::{self, BAD, BOLD, Format, Page, plain, progress, span},
 };
-use source::{AUTOSCALER, DEPLOYMENT, Resource, SCALE_SET};
+use source::{AUTOSCALER, DEPLOYMENT, Found, Resource, SCALE_SET};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -46,41 +46,42 @@ pub struct Options {
 struct Import {
     sets: Vec<ScaleSet>,
     report: Page,
-    has_failed: bool,
+    left_out: usize,
 }
 
 pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
-    let resources = read(options, cluster).await?;
+    let Found { resources, other_kinds } = read(options, cluster).await?;
     let mut import = Import::default();
     for resource in &resources {
         import.add(resource, &resources, options);
     }
     terminal::manifests(&import.sets, format)?;
-    import.sum_up();
+    import.sum_up(other_kinds);
     import.report.aside();
-    Ok(News::good_if(!import.has_failed))
+    let is_sound = |set| SetView::new(set).is_ok_and(|view| view.set.policy.is_ok());
+    Ok(News::good_if(import.left_out == 0 && import.sets.iter().all(is_sound)))
 }
 
-async fn read(options: &Options, cluster: &cluster::Options) -> Result<Vec<Resource>> {
+async fn read(options: &Options, cluster: &cluster::Options) -> Result<Found> {
     let files: Vec<_> = options.files.iter().chain(&options.more_files).collect();
-    let (mut resources, mut place) = (Vec::new(), "in these files".to_owned());
+    let (mut found, mut place) = (Found::default(), "in these files".to_owned());
     for file in &files {
-        resources.extend(source::read_file(file)?);
+        found.add_file(file)?;
     }
     if files.is_empty() {
         let cluster = cluster.connect().await?;
         let reading = source::read_cluster(&cluster, options.all_namespaces);
-        resources = progress("Reading the cluster", reading).await?;
+        found.resources = progress("Reading the cluster", reading).await?;
         place = match options.all_namespaces {
             true => "in this cluster".into(),
             false => format!("in namespace {}; try -n or -A", cluster.namespace),
         };
     }
     ensure!(
-        !resources.is_empty(),
+        !found.resources.is_empty(),
         "there is no AutoscalingRunnerSet, RunnerDeployment or RunnerSet {place}"
     );
-    Ok(resources)
+    Ok(found)
 }
 
 /// Whether `autoscaler` is the HorizontalRunnerAutoscaler of `target`.
@@ -113,7 +114,7 @@ impl Import {
             Err(error) => {
                 let title = format!("{} is left out: ", resource.title());
                 self.report.line([span(BAD, title), plain(format!("{error:#}"))]);
-                self.has_failed = true;
+                self.left_out += 1;
             }
         }
     }
@@ -125,7 +126,8 @@ impl Import {
         options: &Options,
         notes: &mut Vec<String>,
     ) -> Result<ScaleSet> {
-        ensure!(!resource.name.is_empty(), "metadata.name is missing");
+        let is_named = resource.name.split('.').all(is_dns_label);
+        ensure!(is_named, "metadata.name must be letters, digits, dots and dashes");
         let autoscalers: Vec<_> = all.iter().filter(|it| scales(it, resource)).collect();
         let spec = match (resource.kind, &autoscalers[..]) {
             (AUTOSCALER, _) => bail!("what it scales is not here; import the two together"),
@@ -162,16 +164,24 @@ impl Import {
         names.find(|name| self.sets.iter().all(|set| set.name_any() != *name)).unwrap_or_default()
     }
 
-    fn sum_up(&mut self) {
-        let secrets: BTreeSet<_> =
-            self.sets.iter().map(|set| &*set.spec.github_config_secret).collect();
-        if !secrets.is_empty() {
-            let secrets = Vec::from_iter(secrets).join(", ");
-            self.report.gap();
+    fn sum_up(&mut self, other_kinds: BTreeSet<String>) {
+        let list = |names: BTreeSet<String>| Vec::from_iter(names).join(", ");
+        self.report.gap();
+        if !other_kinds.is_empty() {
+            self.report
+                .line([plain(format!("Other kinds were passed over: {}.", list(other_kinds)))]);
+        }
+        if !self.sets.is_empty() {
+            let secrets = self.sets.iter().map(|set| set.spec.github_config_secret.clone());
             self.report.line([plain(format!(
-                "{} to apply in Startline's namespace, with a copy of each credential: {secrets}.",
-                counted(self.sets.len(), "ScaleSet")
+                "{} to apply in Startline's namespace, with a copy of each credential: {}.",
+                counted(self.sets.len(), "ScaleSet"),
+                list(secrets.collect())
             ))]);
+        }
+        if self.left_out > 0 {
+            let left_out = counted(self.left_out, "resource");
+            self.report.line([span(BAD, format!("{left_out} left out: see above."))]);
         }
     }
 }

@@ -56,7 +56,7 @@ fn adapt_account(template: &mut Template, notes: &mut Vec<String>) {
 
 /// Without a command ARC runs the image's entrypoint, and we run GitHub's script.
 fn keep_entrypoint(template: &mut Template) {
-    let runner = template.container(RUNNER_CONTAINER);
+    let Some(runner) = template.find(RUNNER_CONTAINER) else { return };
     let image = runner.get("image").and_then(Value::as_str);
     if image.is_some_and(|image| !image.contains("/actions/actions-runner"))
         && !runner.contains_key("args")

@@ -1,6 +1,6 @@
 //! ARC's resources, from files or from a cluster.
 
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, anyhow, bail};
 use kube::api::{ApiResource, GroupVersionKind};
@@ -46,7 +46,26 @@ impl Resource {
     }
 }
 
-pub fn read_file(file: &Path) -> Result<Vec<Resource>> {
+#[derive(Default)]
+pub struct Found {
+    pub resources: Vec<Resource>,
+    pub other_kinds: BTreeSet<String>,
+}
+
+impl Found {
+    pub fn add_file(&mut self, file: &Path) -> Result<()> {
+        for object in documents(file)?.into_iter().flat_map(unlist).filter(|it| !it.is_null()) {
+            let kind = object["kind"].as_str().unwrap_or("(no kind)").to_owned();
+            match Resource::new(object) {
+                Some(resource) => self.resources.push(resource),
+                None => _ = self.other_kinds.insert(kind),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn documents(file: &Path) -> Result<Vec<Value>> {
     let (name, text) = (input::name(file), input::read(file, LARGEST_MIB)?);
     // No snippet, since the file may hold Secrets too. Octal as kubectl reads a file's mode.
     let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
@@ -61,7 +80,7 @@ pub fn read_file(file: &Path) -> Result<Vec<Resource>> {
     if documents.iter().any(|it| it.get("githubConfigUrl").is_some() && it.get("kind").is_none()) {
         bail!("{name} holds a chart's values; give it to the startline-scale-set chart as it is");
     }
-    Ok(documents.into_iter().flat_map(unlist).filter_map(Resource::new).collect())
+    Ok(documents)
 }
 
 fn unlist(mut document: Value) -> Vec<Value> {

@@ -76,7 +76,6 @@ impl Template {
         for container in &mut self.containers {
             container.retain(|_, value| *value != json!({}) && *value != "");
         }
-        self.container(RUNNER_CONTAINER);
         self.spec.insert("containers".into(), json!(self.containers));
         let mut template = json!({"spec": self.spec});
         if !self.metadata.is_empty() {

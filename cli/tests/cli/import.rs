@@ -130,6 +130,12 @@ async fn what_cannot_be_converted_is_named_and_the_rest_still_is() {
     assert_has(&ended(orphan, 1), &["build-autoscaler is left out", "no autoscaler"]);
     let mistyped = import(LEGACY.replace("maxReplicas: 30", "maxReplicas: many"), &[]).await;
     assert_has(&ended(mistyped, 1), &["spec.maxReplicas"]);
+    let misnamed = import(SCALE_SET.replace("name: big-linux", "name: Тоба 1"), &[]).await;
+    assert_has(&ended(misnamed, 1), &["metadata.name must be"]);
+    let unsound = import(SCALE_SET.replace("- name: runner", "- name: main"), &[]).await;
+    assert_has(&ended(unsound, 1), &["edit it before you apply it", "could be the runner"]);
+    let misspelt = import(LEGACY.replace("kind: RunnerSet", "kind: RunerSet"), &[]).await;
+    assert_has(&misspelt.stderr, &["passed over: RunerSet."]);
     let twice = format!("{SCALE_SET}---\n{}", SCALE_SET.replace("arc-runners", "team-b"));
     assert_has(
         &ended(import(twice, &[]).await, 0),

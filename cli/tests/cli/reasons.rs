@@ -159,7 +159,7 @@ async fn whatever_breaks_a_set_is_named_for_its_job() {
 #[tokio::test]
 async fn a_cap_holds_only_the_jobs_that_have_no_pod_and_counts_those_ahead() {
     let world = World::setup().value("maxRunners", 2).start().await;
-    world.add_set("linux", json!({"maxRunners": 1})).await;
+    world.add_set("linux", json!({"maxRunners": 1, "overflow": {"to": "arm"}})).await;
     world.add_set("arm", json!({})).await;
     world.node.set(Conduct::Creating);
     let mut jobs = Vec::new();
@@ -170,7 +170,7 @@ async fn a_cap_holds_only_the_jobs_that_have_no_pod_and_counts_those_ahead() {
 
     assert_has(
         &explained(&world, jobs[2], "AtMaxRunners").await,
-        &["with 2 jobs ahead", "raise it"],
+        &["with 2 jobs ahead", "raise it", "overflow, set arm, does not match"],
     );
     explained(&world, jobs[0], "RunnerStarting").await;
     assert_has(

@@ -34,6 +34,7 @@ pub async fn play(world: &World) {
         tests.iter().find(|job| github.job(**job).runner_name.is_none()).unwrap_or(&tests[3]);
     startline(world, &["status"]).await;
     startline(world, &["explain", &last.to_string()]).await;
+    println!();
     commentary.during(finished(world, &tests)).await;
 
     heading("A deployment waits for approval, and costs no pod until it has it");
@@ -65,7 +66,6 @@ async fn startline(world: &World, arguments: &[&str]) {
 fn show(command: &str, output: &str) {
     println!("\n  {}", Style::Dim.paint(&format!("$ {command}")));
     output.lines().for_each(|line| println!("{}", format!("  {line}").trim_end()));
-    println!();
 }
 
 async fn summarize(world: &World) {
@@ -73,7 +73,7 @@ async fn summarize(world: &World) {
     let succeeded = github.jobs().iter().filter(|job| job.conclusion == Some("success")).count();
     let summary = format!("{succeeded} jobs ran on {} fresh pods.", journal.created().len());
     println!(
-        "{} That took {} deliveries; {} pods and {} registrations are left.",
+        "\n{} That took {} deliveries; {} pods and {} registrations are left.",
         Style::Bold.paint(&summary),
         github.deliveries().len(),
         world.pods().await.len(),
