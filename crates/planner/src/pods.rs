@@ -22,6 +22,12 @@ const OUTDATED: i32 = 7;
 /// Per set, so that a mass retirement does not flood the API server.
 const CHANGES_AT_ONCE: usize = 32;
 
+/// What a runner needs next.
+enum Care {
+    Change(Change),
+    Retire,
+}
+
 pub fn slow_start(name: &RunnerName) -> Problem {
     let message = format!(
         "pod {name} has been starting for over {SLOW_START:#}; `kubectl describe pod {name}` shows \
@@ -129,7 +135,14 @@ impl Pool {
     /// Gives every runner its next call, if it needs one.
     pub fn plan_pods(&mut self, turn: &mut Turn) {
         self.changes_under_way = self.runners.values().filter(|r| r.cluster_call.under_way).count();
-        for name in self.runners.keys().cloned().collect::<Vec<_>>() {
+        // Most runners need nothing, and looking each up by name would cost a large set dearly.
+        let in_need = self.runners.iter().filter(|(_, runner)| {
+            let is_starting =
+                matches!(runner.start, Start::Creating(_) | Start::Registering { .. });
+            !runner.has_call_under_way()
+                && (is_starting || runner.gone || self.care(runner, turn).is_some())
+        });
+        for name in in_need.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.continue_start(&name, turn);
             match self.runners.get(&name) {
                 Some(runner) if runner.has_call_under_way() => {}
@@ -141,39 +154,44 @@ impl Pool {
     }
 
     fn tend(&mut self, name: &RunnerName, turn: &mut Turn) {
-        let (runner, timing) = (&self.runners[name], &turn.install.timing);
-        let job = runner.assignment.as_ref();
+        match self.care(&self.runners[name], turn) {
+            Some(Care::Change(change)) => self.change(name, change, turn),
+            Some(Care::Retire) => self.retire(name, turn),
+            None => {}
+        }
+    }
+
+    fn care(&self, runner: &Runner, turn: &mut Turn) -> Option<Care> {
+        let (job, timing) = (runner.assignment.as_ref(), &turn.install.timing);
         let is_marked = runner.marked_busy.is_some_and(|marked| marked.is_some() || job.is_none());
         let is_finished =
             runner.completed().is_some_and(|at| turn.clock.reached(at + timing.completed_wait));
 
         let change = if runner.deleted == Some(Grace::Short) {
-            return;
+            return None;
         } else if runner.exit().is_some() || (is_finished && runner.deregistered.is_some()) {
             Change::Delete(Grace::Short)
         } else if runner.busy && !is_marked {
             Change::MarkBusy(job.map(|job| (job.job.clone(), Box::new(job.details.clone()))))
         } else if runner.deleted.is_some() {
-            return;
+            return None;
         } else if runner.busy {
             let has_no_job = runner
                 .doubted_since
                 .is_some_and(|since| since + timing.completed_wait <= self.audit.heard);
-            return if is_finished || has_no_job {
-                self.retire(name, turn)
-            };
+            return (is_finished || has_no_job).then_some(Care::Retire);
         } else {
             match runner.deregistered {
-                None => return,
+                None => return None,
                 Some(_) if !runner.is_running() => Change::Delete(Grace::Guarded),
                 Some(_) if !runner.marked_retiring => Change::MarkRetiring,
                 Some(at) if turn.clock.reached(at + timing.exit_wait) => {
                     Change::Delete(Grace::Guarded)
                 }
-                Some(_) => return,
+                Some(_) => return None,
             }
         };
-        self.change(name, change, turn);
+        Some(Care::Change(change))
     }
 
     pub fn change(&mut self, name: &RunnerName, change: Change, turn: &mut Turn) {
