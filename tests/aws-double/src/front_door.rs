@@ -1,6 +1,7 @@
 //! An EKS cluster's endpoint: TLS, IAM authentication, and a real API server behind them.
 
 use std::collections::HashSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -37,13 +38,15 @@ pub struct FrontDoor {
 
 pub(crate) struct Door {
     name: String,
-    endpoint: String,
+    address: SocketAddr,
     upstream: Upstream,
     client: reqwest::Client,
     state: Mutex<State>,
 }
 
 struct State {
+    /// Where DescribeCluster says that the endpoint is.
+    published: SocketAddr,
     /// All are published; the last one is in use.
     authorities: Vec<Authority>,
     connections: JoinSet<()>,
@@ -60,10 +63,11 @@ struct State {
 impl FrontDoor {
     pub(crate) async fn start(name: &str, upstream: Upstream) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a loopback port");
-        let endpoint = format!("https://{}", listener.local_addr().expect("a bound port"));
+        let address = listener.local_addr().expect("a bound port");
         let ca = reqwest::Certificate::from_pem_bundle(upstream.ca_pem.as_bytes()).expect("a CA");
         let client = reqwest::Client::builder().no_proxy().tls_certs_only(ca).build();
         let state = State {
+            published: address,
             authorities: vec![Authority::generate().expect("a new CA")],
             connections: JoinSet::new(),
             accepted: 0,
@@ -75,8 +79,17 @@ impl FrontDoor {
             requests: Vec::new(),
         };
         let (name, client) = (name.to_owned(), client.expect("an HTTP client"));
-        let door = Arc::new(Door { name, endpoint, upstream, client, state: state.into() });
+        let door = Arc::new(Door { name, address, upstream, client, state: state.into() });
         Self { server: tokio::spawn(door.clone().accept(listener)), door }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.door.address
+    }
+
+    /// Has DescribeCluster name another address, such as that of a proxy before this one.
+    pub fn publish_at(&self, address: SocketAddr) {
+        self.door.state.lock().published = address;
     }
 
     /// Serves under a new CA from now on, and publishes it after the old one.
@@ -133,7 +146,7 @@ impl Door {
         json!({
             "name": self.name,
             "status": "ACTIVE",
-            "endpoint": self.endpoint,
+            "endpoint": format!("https://{}", self.state.lock().published),
             "certificateAuthority": {"data": BASE64_STANDARD.encode(bundle)},
         })
     }

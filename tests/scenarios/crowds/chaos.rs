@@ -143,7 +143,7 @@ async fn all_jobs_end(world: &World) {
 }
 
 #[tokio::test]
-#[ignore = "takes about ten minutes: run `make chaos`"]
+#[ignore = "takes several minutes: run `make chaos`"]
 async fn no_job_is_lost_and_none_is_killed() {
     let seed = std::env::var("SEED").map_or(fastrand::u64(..), |it| it.parse().expect("a number"));
     println!("SEED={seed}");
@@ -175,7 +175,7 @@ async fn no_job_is_lost_and_none_is_killed() {
     let (succeeded, pods) = (succeeded.count(), world.node.journal().created().len());
     let [agents, webhooks, api_servers] = stack.kills.each_ref().map(Cell::get);
     println!(
-        "{succeeded} of {JOBS} jobs succeeded on {pods} pods; nothing was left after {:.0?}. \
+        "{succeeded} of {JOBS} jobs succeeded on {pods} pods, and the last pod had gone after {:.0?}. \
          Killed: the agents {agents} times, the function {webhooks}, the API server {api_servers}.",
         began.elapsed()
     );

@@ -1,0 +1,153 @@
+//! The planner with one set and a backlog, where nothing fails but by a limit.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use startline_cluster::ScaleSet;
+use startline_model::{
+    JobRef, ListedRunner, RunnerName, SetKey, Stored, Target,
+    schedule::{Bounds, Timetable},
+};
+use startline_planner::{
+    Action, Checked, Claim, ClaimWrite, Done, Install, Outcome, Planner, Pod, PodState, Policy,
+    Registration, Set, Step, Ticket, Timing,
+};
+
+use super::{GITHUB_TAKES, START, github::Github};
+use crate::bare::sample_fact;
+
+const NAMESPACE: &str = "ci";
+const CLUSTER_TAKES: SignedDuration = SignedDuration::from_millis(10);
+
+struct Agent<'a> {
+    planner: Planner,
+    github: &'a mut Github,
+    now: Timestamp,
+    under_way: BTreeMap<Timestamp, Vec<Outcome>>,
+    waiting: Vec<JobRef>,
+    runners: Vec<ListedRunner>,
+}
+
+/// Returns when the last runner was registered.
+pub fn register_all(jobs: usize, github: &mut Github) -> Timestamp {
+    let install =
+        Install { namespace: NAMESPACE.into(), max_runners: None, timing: Timing::default() };
+    let mut planner = Planner::new(install);
+    planner.put_set(set());
+    let queue = |id| {
+        let mut fact = sample_fact();
+        fact.job.id = id;
+        let stored = Stored { created: START, stages: Default::default() };
+        planner.put_target(&Target { record: fact.to_record(), stored }, "1".into(), START);
+        fact.job
+    };
+    let waiting = (0..jobs as u64).rev().map(queue).collect();
+    let (under_way, runners) = Default::default();
+    let mut agent = Agent { planner, github, now: START, under_way, waiting, runners };
+    while !agent.waiting.is_empty() {
+        agent.advance();
+    }
+    agent.now
+}
+
+fn set() -> Set {
+    let spec = json!({
+        "githubConfigUrl": "https://github.com/acme",
+        "githubConfigSecret": "github",
+        "labels": ["self-hosted", "linux"],
+    });
+    let set = ScaleSet::new("linux", serde_json::from_value(spec).expect("a spec"));
+    let policy = Policy {
+        timetable: Timetable::new(Bounds::default(), &[]).expect("no schedules"),
+        scale_down_delay: SignedDuration::ZERO,
+        overflow: None,
+        suspended: false,
+        template: String::new(),
+    };
+    let route = set.route().expect("a sound set");
+    Set { route, created: START, connection: "github".into(), policy: Ok(policy) }
+}
+
+impl Agent<'_> {
+    fn advance(&mut self) {
+        for step in self.planner.plan(self.now) {
+            let (takes, outcome) = self.take(step);
+            self.under_way.entry(self.now + takes).or_default().push(outcome);
+        }
+        let next =
+            self.under_way.keys().next().copied().into_iter().chain(self.planner.next_wake());
+        self.now = next.min().expect("the planner has more to do");
+        for account in 0..self.github.credentials() {
+            self.planner.put_rate(&account.to_string(), self.github.rate(account));
+        }
+        for outcome in self.under_way.remove(&self.now).unwrap_or_default() {
+            if let Outcome::Runner { key, name, result: Done::Registered(_, Ok(_)) } = &outcome {
+                self.take_a_job(key, name);
+            }
+            self.planner.finish(outcome, self.now);
+        }
+    }
+
+    fn take(&mut self, step: Step) -> (SignedDuration, Outcome) {
+        match step {
+            Step::WriteClaim { key, record, .. } => {
+                let claim =
+                    Claim { key: key.clone(), uid: "uid".into(), version: "1".into(), record };
+                (
+                    CLUSTER_TAKES,
+                    Outcome::ClaimWritten { key, result: Ok(ClaimWrite::Written(claim)) },
+                )
+            }
+            Step::Check { key, .. } => {
+                let accounts = 0..self.github.credentials();
+                accounts.clone().for_each(|account| self.github.read(account, 1));
+                let credentials = accounts.map(|account| account.to_string()).collect();
+                let result = Checked { credentials, ..Checked::default() };
+                (GITHUB_TAKES, Outcome::Checked { key, result })
+            }
+            Step::Audit { key, ticket } => {
+                let pages = self.runners.len().div_ceil(100).max(1);
+                self.github.read(account(&ticket), pages);
+                let result = Ok(self.runners.clone());
+                (GITHUB_TAKES * pages as i32, Outcome::Audited { key, ticket, result })
+            }
+            Step::Runner { key, name, action: Action::Create { .. } } => {
+                let result = Done::Created(Ok("uid".into()));
+                (CLUSTER_TAKES, Outcome::Runner { key, name, result })
+            }
+            Step::Runner { key, name, action: Action::Register { ticket, .. } } => {
+                let registration = Registration { runner_id: name.serial(), undelivered: None };
+                let answer =
+                    self.github.register(account(&ticket), self.now).map(|()| registration);
+                let result = Done::Registered(ticket, answer);
+                (GITHUB_TAKES + 2 * CLUSTER_TAKES, Outcome::Runner { key, name, result })
+            }
+            other => panic!("a backlog that goes well needs no {other:?}"),
+        }
+    }
+
+    /// The runner takes the oldest job and keeps it, so that audits have a long list to pay for.
+    fn take_a_job(&mut self, key: &SetKey, name: &RunnerName) {
+        let (job, id) = (self.waiting.pop().expect("no more runners than jobs"), name.serial());
+        self.planner.forget_target(&job);
+        self.runners.push(ListedRunner { id, name: name.to_string(), online: true, busy: true });
+        let pod = Pod {
+            key: key.clone(),
+            name: name.clone(),
+            created: self.now,
+            template: String::new(),
+            runner_id: Some(id),
+            busy: true,
+            job_id: Some(job.id),
+            retiring: None,
+            deleting: None,
+            state: PodState::Running,
+        };
+        self.planner.put_pod(pod, self.now);
+    }
+}
+
+fn account(ticket: &Ticket) -> usize {
+    ticket.credential.parse().expect("credentials are named by their index")
+}
