@@ -102,7 +102,7 @@ fn advice(error: &watcher::Error) -> &'static str {
     };
     match startline_cluster::client::status(cause) {
         Some(403) => "cannot watch; give the agent the startline chart's Roles",
-        Some(404) => "cannot watch; install the CRDs with `startline crds | kubectl apply -f -`",
+        Some(404) => "cannot watch; install the CRDs of the startline chart",
         _ => "cannot watch; trying again",
     }
 }

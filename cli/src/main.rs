@@ -58,7 +58,7 @@ enum Command {
     Import(import::Options),
     /// Sign a sample or a saved delivery, and post it to the webhook
     Send(send::Options),
-    /// Print the CRDs, for `kubectl apply --server-side -f -`
+    /// Print the CRDs, for `kubectl apply --server-side --force-conflicts -f -`
     Crds,
     /// Print the completions for a shell
     Completions {

@@ -99,9 +99,9 @@ pub fn changes<'a>(before: &ScaleSetStatus, after: &'a ScaleSetStatus) -> Vec<&'
 
 pub fn crds_outdated(missing: &[String]) -> Option<Problem> {
     let message = format!(
-        "the cluster's CRDs are older than the agent and would drop {}; run `startline crds | \
-         kubectl apply -f -`, or `helm show crds` of the startline chart into the same",
-        missing.iter().take(8).cloned().collect::<Vec<_>>().join(", ")
+        "the cluster's CRDs are older than the agent and would drop {}; {}",
+        missing.iter().take(8).cloned().collect::<Vec<_>>().join(", "),
+        startline_cluster::crds::APPLY
     );
     (!missing.is_empty()).then(|| Problem::new(Reason::CrdOutdated, message))
 }

@@ -87,9 +87,9 @@ impl Board {
     pub fn crds_lack(&mut self, fields: &[String]) {
         let problem = compose::crds_outdated(fields);
         if problem != self.crds {
-            problem.iter().for_each(
-                |problem| tracing::error!(reason = %problem.reason, "{}", problem.message),
-            );
+            if let Some(Problem { reason, message }) = &problem {
+                tracing::error!(%reason, "{message}");
+            }
             self.crds = problem;
             self.touch_all();
         }
@@ -178,10 +178,8 @@ impl Board {
             return None;
         }
         entry.writing = true;
-        Some(
-            write(self.context.clone(), entry.reference.clone(), entry.status.clone(), after)
-                .boxed(),
-        )
+        let (set, before) = (entry.reference.clone(), entry.status.clone());
+        Some(write(self.context.clone(), set, before, after).boxed())
     }
 
     fn touch(&mut self, name: String) {
@@ -192,12 +190,9 @@ impl Board {
     }
 
     fn touch_all(&mut self) {
-        self.entries
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|name| self.touch(name));
+        for name in Vec::from_iter(self.entries.keys().cloned()) {
+            self.touch(name);
+        }
     }
 
     fn unlist(&mut self, name: &str) {

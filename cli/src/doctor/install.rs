@@ -20,8 +20,6 @@ use crate::{
     view::{Set, View},
 };
 
-const APPLY_CRDS: &str =
-    "run `startline crds | kubectl apply --server-side --force-conflicts -f -`";
 /// Many times the usual pause between two passes.
 const SWEEPER_SILENCE: SignedDuration = SignedDuration::from_mins(30);
 
@@ -32,12 +30,12 @@ pub async fn crds(cluster: &Cluster) -> Result<Finding> {
             check.ok(format!("have every field of version {}", env!("CARGO_PKG_VERSION")))
         }
         Ok(missing) => {
-            let message = format!("they would drop {}; {APPLY_CRDS}", missing.join(", "));
+            let message = format!("they would drop {}; {}", missing.join(", "), crds::APPLY);
             check.failed(Reason::CrdOutdated, message)
         }
         Err(error) if client::status(&error) == Some(404) => check.failed(
             Cause::CrdsMissing,
-            format!("this cluster has none; install the startline chart, or {APPLY_CRDS}"),
+            format!("this cluster has none; install the startline chart, or {}", crds::APPLY),
         ),
         Err(error) => return Err(failure("read the CRDs", &error)),
     })

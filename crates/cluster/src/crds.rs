@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 
 use crate::{ScaleSet, ScaleTarget};
 
+/// How to install or upgrade them. Without the force, the fields that Helm wrote would conflict.
+pub const APPLY: &str = "run `startline crds | kubectl apply --server-side --force-conflicts -f -`";
+
 /// Each CRD's file name in the chart, and its YAML.
 pub fn manifests() -> Vec<(String, String)> {
     let manifest = |crd: Value| {

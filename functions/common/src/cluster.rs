@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use kube::{Client, Config};
 use startline_cluster::client::{describe, status};
+use startline_cluster::crds::APPLY;
 use startline_model::text::printable;
 use tokio::time::{sleep, timeout};
 
@@ -150,12 +151,9 @@ impl Cluster {
                 "Install the startline chart in that namespace, and check that its Role for the \
                  functions is bound to this function's group or service account"
             }
-            (404, _) => {
-                "Check that the namespace exists and that Startline's CRDs are installed: \
-                 kubectl apply --server-side -f charts/startline/crds"
-            }
+            (404, _) => &format!("Check that the namespace exists. To install the CRDs, {APPLY}"),
             _ if status.code == 422 || status.message.contains("not declared in schema") => {
-                "Update the CRDs: kubectl apply --server-side -f charts/startline/crds"
+                &format!("To update the CRDs, {APPLY}")
             }
             _ => "Check the API server's health",
         };

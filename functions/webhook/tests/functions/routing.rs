@@ -165,6 +165,6 @@ async fn a_missing_crd_is_named_with_its_fix() {
         install.kubectl(&["delete", "crd", &format!("{crd}.startline.dev")]).await.success();
         let answer =
             Webhook::server(function(&[&install])).await.send(&Delivery::job("queued", 1)).await;
-        answer.is(503, "failed").says(words).says("charts/startline/crds");
+        answer.is(503, "failed").says(words).says("startline crds");
     }
 }

@@ -88,21 +88,14 @@ impl Batch {
     async fn jobs(&self, asker: &Asker<'_>) -> Result<HashMap<u64, WorkflowJob>, Stop> {
         let mut jobs = HashMap::new();
         if let Some(run) = self.run.filter(|_| self.targets.len() >= WORTH_A_LIST) {
-            let reply = asker
-                .get(
-                    &format!(
-                        "{}/runs/{run}/jobs?filter=all&per_page=100",
-                        actions(&self.repository)
-                    ),
-                    None,
-                )
-                .await?;
+            let runs = format!("{}/runs", actions(&self.repository));
+            let path = format!("{runs}/{run}/jobs?filter=all&per_page=100");
+            let reply = asker.get(&path, None).await?;
             if !is_shown(&reply)? {
                 return Ok(jobs);
             }
-            jobs.extend(
-                asker.all_pages::<WorkflowJob>(&reply).await?.into_iter().map(|job| (job.id, job)),
-            );
+            let listed = asker.all_pages::<WorkflowJob>(&reply).await?;
+            jobs.extend(listed.into_iter().map(|job| (job.id, job)));
         }
         for id in self.targets.iter().map(|placed| placed.target.record.job_id) {
             if !jobs.contains_key(&id) {

@@ -1,6 +1,10 @@
 //! One pass: load, run the three parts in every area until done or stopped, save.
 
-use std::{collections::BTreeSet, pin::pin, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    pin::pin,
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
 use futures::future::{join_all, join3};
@@ -49,7 +53,7 @@ pub struct Pass<'a> {
     pub sets: Vec<Set>,
     /// Narrowest first.
     pub areas: Vec<Area<'a>>,
-    turns: Vec<(&'a str, Semaphore)>,
+    turns: BTreeMap<&'a str, Semaphore>,
     logs_taken: Mutex<BTreeSet<String>>,
 }
 
@@ -176,12 +180,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn turns(&self, source: &Source) -> &Semaphore {
-        &self
-            .turns
-            .iter()
-            .find(|(name, _)| *name == source.name)
-            .expect("an area's source is the pass's")
-            .1
+        &self.turns[source.name.as_str()]
     }
 
     /// True for the first area that asks: several can share an App's or an organization's hook.

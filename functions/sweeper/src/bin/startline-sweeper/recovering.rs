@@ -20,6 +20,7 @@ use crate::{
 
 /// A refusal costs budget, so it is not asked for on every pass.
 const ASK_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(10);
+const QUEUED_AT_MOST: SignedDuration = SignedDuration::from_hours(24);
 
 pub async fn run(asker: &Asker<'_>) -> Result<(), Stop> {
     // First, as it needs none of the installation's budget.
@@ -222,21 +223,13 @@ impl<'a> Follower<'a> {
             .area_of(host, &job.repository)
             .filter(|_| check::is_worth_storing(&fact, pass.namespaces));
         let Some(area) = area else { return Ok(None) };
-        Ok(
-            match Asker::new(pass, area, Part::Deliveries)
-                .await?
-                .job(&job.repository, fact.job.id)
-                .await?
-            {
-                Some(now) => Some(now.as_read(host, &job.repository, job.enterprise.as_deref()))
-                    .filter(|fact| check::is_worth_storing(fact, pass.namespaces)),
-                // A needless runner does less harm than a lost job, unless GitHub has given the job up.
-                None => Some(fact.clone()).filter(|_| {
-                    fact.sighting
-                        .at
-                        .is_none_or(|at| pass.started.duration_since(at).as_hours() < 24)
-                }),
-            },
-        )
+        let asker = Asker::new(pass, area, Part::Deliveries).await?;
+        let Some(current) = asker.job(&job.repository, fact.job.id).await? else {
+            // A needless runner does less harm than a lost job, until GitHub gives the job up.
+            let is_young = |at| pass.started.duration_since(at) < QUEUED_AT_MOST;
+            return Ok(fact.sighting.at.is_none_or(is_young).then_some(fact));
+        };
+        let fact = current.as_read(host, &job.repository, job.enterprise.as_deref());
+        Ok(check::is_worth_storing(&fact, pass.namespaces).then_some(fact))
     }
 }
