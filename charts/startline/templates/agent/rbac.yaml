@@ -55,14 +55,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
-  # Each runner's single-use config. It goes with the pod that owns it.
+  # It creates each runner's single-use config, and deletes the Secrets and Jobs that a runner in
+  # a kubernetes container mode leaves behind if it dies.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
-  # What a runner in a kubernetes container mode leaves behind if it dies.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [deletecollection]
+    verbs: [create, deletecollection]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [deletecollection]
