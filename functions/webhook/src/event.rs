@@ -63,9 +63,6 @@ fn ping(json: &[u8]) -> Result<Event, String> {
 #[cfg(test)]
 mod tests {
     use hmac::{Hmac, KeyInit, Mac};
-    use proptest::prelude::*;
-    use proptest::sample::{Index, select};
-    use proptest::test_runner::RngSeed;
 
     use super::*;
     use crate::signature::Signature;
@@ -101,30 +98,36 @@ mod tests {
         }
     }
 
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(2),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn arbitrary_bytes_are_no_job(start in "(\\{|payload=|)", rest: Vec<u8>) {
-            let body = [start.as_bytes(), &rest].concat();
-            prop_assert!(decode("workflow_job", &body).is_err());
-            prop_assert_ne!(decode("ping", &body), Ok(Event::Probe));
+    #[test]
+    fn arbitrary_bytes_are_no_job() {
+        for seed in 0..600 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut rest = vec![0; random.usize(..200)];
+            random.fill(&mut rest);
+            let body = [random.choice(["{", "payload=", ""]).unwrap().as_bytes(), &rest].concat();
+            assert!(decode("workflow_job", &body).is_err(), "seed {seed}");
+            assert_ne!(decode("ping", &body), Ok(Event::Probe), "seed {seed}");
         }
+    }
 
-        #[test]
-        fn a_truncated_body_is_refused(body in select(both_encodings()), end: Index) {
-            prop_assert!(decode("workflow_job", &body[..end.index(body.len())]).is_err());
+    #[test]
+    fn a_body_truncated_anywhere_is_refused() {
+        for body in both_encodings() {
+            for end in 0..body.len() {
+                assert!(decode("workflow_job", &body[..end]).is_err(), "{end} bytes");
+            }
         }
+    }
 
-        #[test]
-        fn a_damaged_body_never_panics(mut body in select(both_encodings()), at: Index, byte: u8) {
-            *at.get_mut(&mut body) = byte;
+    #[test]
+    fn a_damaged_body_never_panics() {
+        let bodies = both_encodings();
+        for seed in 0..600 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut body = random.choice(&bodies).unwrap().clone();
+            *random.choice(&mut body).unwrap() = random.u8(..);
             if let Err(cause) = decode("workflow_job", &body) {
-                prop_assert!(cause.starts_with("the body is"), "{cause}");
+                assert!(cause.starts_with("the body is"), "seed {seed}: {cause}");
             }
         }
     }
