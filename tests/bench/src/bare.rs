@@ -1,7 +1,7 @@
 //! The API server with nothing in between: no checks, no retries, no deadlines and no logs.
 //! It uses the product's own kube client, and reads no more of a reply than it must.
 
-use std::pin::pin;
+use std::{pin::pin, time::Duration};
 
 use futures::{AsyncBufReadExt, StreamExt};
 use http::{Method, Request, header};
@@ -61,8 +61,15 @@ impl Bare {
         loop {
             let request = Request::get(format!("{path}?watch=true&resourceVersion={version}"));
             let request = request.header(header::ACCEPT, accept).body(Vec::new());
-            let body = self.client.request_stream(request.expect("a request")).await;
-            let mut lines = pin!(body.expect("a watch").lines());
+            let body = match self.client.request_stream(request.expect("a request")).await {
+                // The cache of a new resource type is not ready at once.
+                Err(kube::Error::Api(status)) if status.code == 429 => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                }
+                body => body.expect("a watch"),
+            };
+            let mut lines = pin!(body.lines());
             while let Some(Ok(line)) = lines.next().await {
                 let event: WatchEvent<PartialObjectMeta> =
                     serde_json::from_str(&line).expect("a watch event");
