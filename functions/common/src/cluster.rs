@@ -44,7 +44,6 @@ enum Setback {
 impl Cluster {
     /// Reads the settings; no call is made yet.
     pub async fn from_env(aws: &Aws) -> anyhow::Result<Self> {
-        tokio::task::spawn_blocking(seed_tls);
         if let Some(name) = settings::var("STARTLINE_EKS_CLUSTER") {
             return Ok(Self::eks(aws, &name).await);
         }
@@ -159,13 +158,6 @@ impl Cluster {
         };
         format!("{} ({}). {fix}", printable(&status.message, 500), status.code)
     }
-}
-
-/// aws-lc's first random byte costs some 40 ms of CPU, which it spends on collecting entropy. On a
-/// thread of its own, that overlaps the rest of a cold start instead of delaying its first handshake.
-fn seed_tls() {
-    // A failure here will recur in the handshake, which reports it.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().secure_random.fill(&mut [0]);
 }
 
 /// Whether a new connection, token, CA or API server replica could make the difference.
