@@ -9,7 +9,11 @@ use startline_model::{
     routing::{Route, route},
 };
 
+/// Clean-up leaves the API server to the starts, until it is late. Then it gets as many calls as
+/// they do, or targets would pile up for as long as the server is busy.
 const DELETIONS_AT_ONCE: usize = 4;
+const LATE_DELETIONS_AT_ONCE: usize = 64;
+const LATE_AFTER: SignedDuration = SignedDuration::from_secs(5);
 const DELETE_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
 /// A set as the job table sees it.
@@ -177,7 +181,11 @@ impl Jobs {
 
     pub fn next_expiry(&self) -> Option<Timestamp> {
         let (expiry, _) = self.by_expiry.first()?;
-        (self.deleting < DELETIONS_AT_ONCE).then_some(*expiry)
+        match self.deleting {
+            ..DELETIONS_AT_ONCE => Some(*expiry),
+            DELETIONS_AT_ONCE..LATE_DELETIONS_AT_ONCE => Some(*expiry + LATE_AFTER),
+            LATE_DELETIONS_AT_ONCE.. => None,
+        }
     }
 
     fn route(&self, job: &JobRef, details: &Job) -> Option<SetKey> {

@@ -136,3 +136,12 @@ fn a_busy_runner_goes_only_when_github_has_called_it_free_for_five_minutes_since
     rig.run_to(4000);
     assert_eq!(rig.deleted, [(3600 + 300, Grace::Guarded)]);
 }
+
+#[test]
+fn expired_targets_go_a_few_at_a_time_and_many_once_that_falls_behind() {
+    let mut rig = Rig::new(0, None);
+    rig.unanswered_deletions = Some(Vec::new());
+    (1..=100).for_each(|id| rig.job(id, Stage::Completed, None));
+    rig.run_to(930);
+    assert_eq!(rig.unanswered_deletions.unwrap(), [vec![900; 4], vec![905; 60]].concat());
+}

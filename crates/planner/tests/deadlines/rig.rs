@@ -25,6 +25,8 @@ pub struct Rig {
     pub removal: Removal,
     /// Whether GitHub's list agrees that busy runners are busy.
     pub lists_busy: bool,
+    /// While this is some, deletions of targets get no answer, and it holds the second of each.
+    pub unanswered_deletions: Option<Vec<i64>>,
 }
 
 impl Rig {
@@ -40,6 +42,7 @@ impl Rig {
             fate: PodState::Running,
             removal: Removal::Removed,
             lists_busy: true,
+            unanswered_deletions: None,
         };
         rig.set_bounds(min, max);
         rig
@@ -139,6 +142,10 @@ impl Rig {
                 Outcome::Runner { key, name, result }
             }
             Step::DeleteTarget { job, .. } => {
+                if let Some(seconds) = &mut self.unanswered_deletions {
+                    seconds.push(self.now.as_second());
+                    return None;
+                }
                 self.planner.forget_target(&job);
                 Outcome::TargetDeleted(job)
             }
