@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::WatchParams;
 use kube::config::Kubeconfig;
 use serde_json::json;
 use startline_harness::{
@@ -57,7 +58,9 @@ async fn a_link_can_hold_watch_events_back() {
     let link = Link::to(&namespace.cluster).await;
     let api = through(&link, &namespace).await;
     link.delay_watches(Duration::from_secs(1));
-    let mut events = api.watch(&Default::default(), "0").await.unwrap().boxed();
+    // The namespace gets a ConfigMap of its own, whose event may already be under way.
+    let only_ours = WatchParams::default().fields("metadata.name=late").disable_bookmarks();
+    let mut events = api.watch(&only_ours, "0").await.unwrap().boxed();
 
     let before = Instant::now();
     api.create(&Default::default(), &config_map("late")).await.unwrap();
