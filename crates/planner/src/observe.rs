@@ -70,7 +70,7 @@ impl Planner {
 
     pub fn forget_pod(&mut self, key: &SetKey, name: &RunnerName) {
         if let Some(runner) = self.pool(key).runners.get_mut(name) {
-            runner.gone = true;
+            runner.see_gone();
         }
     }
 

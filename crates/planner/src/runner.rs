@@ -25,6 +25,8 @@ pub struct Runner {
     /// `None` until the cache shows it. It counts all the same.
     pub pod: Option<Pod>,
     pub start: Start,
+    /// Creations that got no clear answer. Each may have made an earlier pod of this name.
+    pub unclear_creations: u32,
     pub born: Timestamp,
     pub template: String,
     pub id: Option<u64>,
@@ -69,6 +71,7 @@ impl Runner {
         Self {
             pod: None,
             start,
+            unclear_creations: 0,
             born,
             template,
             id: None,
@@ -114,6 +117,18 @@ impl Runner {
         self.sent_away |= self.deleted.is_some() && self.exit().is_none();
         self.pod = Some(pod);
         changed
+    }
+
+    /// Takes in that a pod of its name is gone. If that can have been an earlier one, the runner
+    /// counts on as unseen, until the cache shows its pod or its deadline retires it.
+    pub fn see_gone(&mut self) {
+        let had_no_runner = self.pod.as_ref().is_some_and(|pod| pod.runner_id.is_none());
+        if self.unclear_creations > 0 && had_no_runner && self.is_available() {
+            self.unclear_creations -= 1;
+            self.pod = None;
+        } else {
+            self.gone = true;
+        }
     }
 
     pub fn assign(&mut self, assignment: Assignment) {

@@ -129,6 +129,7 @@ impl Pool {
             }
             // The pod may exist, so the retry must use the same name.
             Err(cause) => {
+                runner.unclear_creations += 1;
                 runner.cluster_call.failed(now, LONGEST_RETRY);
                 if runner.cluster_call.failures >= STRIKES {
                     let message = format!(
