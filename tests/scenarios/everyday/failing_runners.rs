@@ -158,10 +158,11 @@ async fn exits_at_once(code: i32, reason: &str) {
 
     world.problem("linux", "Ready", reason).await;
 
-    // Without a backoff, a new pod would follow about every half second.
+    // Without a backoff, a new pod would follow about every half second. With it there are two
+    // rounds at most, of two pods each: a clean exit is a failure only once GitHub has been asked.
     let pods = || world.node.journal().created().len();
     let before = pods();
-    throughout(seconds(5), "a backoff", async || pods() <= before + 2).await;
+    throughout(seconds(5), "a backoff", async || pods() <= before + 4).await;
     recovers_with_a_good_image(&world, &job).await;
 }
 

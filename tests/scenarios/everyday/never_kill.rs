@@ -188,7 +188,12 @@ async fn d6_applying_the_manifest_mid_burst_shows_no_drift_and_loses_no_job() {
     world.running(held).await;
 
     for verb in [&["apply"][..], &["replace"], &["replace", "--force"]] {
-        world.kubectl(&[verb, &[&file]].concat()).await.success();
+        // `replace` reads and then writes, so a status written in between is a conflict.
+        let unopposed = async || {
+            let output = world.kubectl(&[verb, &[&file]].concat()).await;
+            (!output.stderr.contains("(Conflict)")).then_some(output)
+        };
+        eventually("kubectl to meet no conflict", unopposed).await.success();
     }
 
     world.succeeded(&burst).await;
