@@ -16,17 +16,17 @@ help: ## List these targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 
 tools: ## Install the tools that the Rust tests need
-	@$(TOOLS) cluster lambda lint alerts
+	@$(TOOLS) cluster lambda runner lint alerts
 
 build: ## Build every binary into target/debug
 	cargo build --locked --workspace --bins
 
 demo: build ## Play a small workflow on a local cluster, from delivery to pod to done
-	@$(TOOLS) cluster lambda
+	@$(TOOLS) cluster lambda runner
 	@target/debug/startline-demo play
 
 up: build ## Leave the demo's cluster running, and print how to reach it
-	@$(TOOLS) cluster lambda
+	@$(TOOLS) cluster lambda runner
 	@target/debug/startline-demo up
 
 test: test-rust test-infra ## Run every test

@@ -1,4 +1,4 @@
-"""Archives whose bytes depend on their contents alone: no clock, owner or file order."""
+"""Archives whose bytes depend on their contents alone: no clock, user or file order."""
 
 from __future__ import annotations
 
@@ -27,7 +27,15 @@ class Link:
     target: str
 
 
-Tree = Mapping[str, Union[File, Link]]
+@dataclass(frozen=True)
+class Folder:
+    """A folder with a mode of its own. All below it have its owner."""
+
+    mode: int = 0o755
+    owner: tuple[int, int] = (0, 0)
+
+
+Tree = Mapping[str, Union[File, Link, Folder]]
 
 
 def zipped(files: Mapping[str, File]) -> bytes:
@@ -52,7 +60,9 @@ def tarred(tree: Tree, *, with_folders: bool = True) -> bytes:
             elif isinstance(item, Link):
                 entry.type, entry.mode, entry.linkname = tarfile.SYMTYPE, 0o777, item.target
             else:
-                entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+                entry.type, entry.mode = tarfile.DIRTYPE, (item or Folder()).mode
+            above = (item, *(tree.get(str(folder)) for folder in PurePosixPath(name).parents))
+            entry.uid, entry.gid = next((it.owner for it in above if isinstance(it, Folder)), (0, 0))
             archive.addfile(entry, content)
     return buffer.getvalue()
 

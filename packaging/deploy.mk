@@ -45,10 +45,10 @@ test-infra-checks:
 	tests/infra/validate.sh terraform
 	tests/infra/validate.sh tofu
 
-e2e: ## Run jobs in real pods on a real kubelet, from the packaged files (needs root)
+e2e: ## Run GitHub's runner in real pods on a real kubelet (needs root); ONLY=text picks steps
 	@tests/e2e/node/prepare.sh
-	@$(TOOLS) cluster lambda node
+	@$(TOOLS) cluster lambda node runner
 	$(MAKE) package
 	python3 packaging/e2e_images.py target/dist/e2e
 	cargo build --locked --workspace --bin startline-e2e
-	tests/e2e/node/isolate.sh target/debug/startline-e2e $(DIST) target/dist/e2e
+	tests/e2e/node/isolate.sh target/debug/startline-e2e $(DIST) target/dist/e2e "$(ONLY)"

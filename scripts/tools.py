@@ -24,6 +24,7 @@ from pathlib import Path
 TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 CHANNEL = "conda-forge"
 KUBERNETES = "1.34.3"
+NODE = "nodejs=20.20.2"
 RATTLER = "py-rattler==0.30.0"
 SAM_CLI = "aws-sam-cli==1.170.0"
 STEP_TIMEOUT_SECONDS = 30 * 60
@@ -134,6 +135,21 @@ def mirror_providers(prefix: Path) -> None:
     )
 
 
+def complete_runner(prefix: Path) -> None:
+    """Gives conda-forge's runner what GitHub's own has: Node.js 20, and waits that take time."""
+    home = prefix / "lib" / "actions-runner"
+    (home / "safe_sleep.sh").chmod(0o755)
+    # In a prefix of its own, since the runner's package asks for Node.js 16.
+    install_conda(prefix / "node20", (NODE,))
+    shutil.rmtree(home / "externals")
+    (home / "externals" / "node20" / "bin").mkdir(parents=True)
+    (home / "externals" / "node20" / "bin" / "node").symlink_to(prefix / "node20" / "bin" / "node")
+
+
+# The versions that a group's last step installs.
+FINISH_PINS: dict[object, tuple[str, ...]] = {unpack_emulator: (SAM_CLI,), complete_runner: (NODE,)}
+
+
 @dataclass(frozen=True)
 class Group:
     """Tools that are needed together."""
@@ -145,7 +161,7 @@ class Group:
 
     def stamp(self, prefix: Path) -> str:
         # Conda prefixes and virtual environments hold their own path: a moved one is stale.
-        extra = (SAM_CLI,) if self.finish is unpack_emulator else ()
+        extra = FINISH_PINS.get(self.finish, ())
         return "\n".join((str(prefix), *self.programs, *self.conda, *self.pypi, *extra))
 
 
@@ -160,6 +176,9 @@ GROUPS = {
         ),
     ),
     "lambda": Group(programs=("aws-lambda-rie",), finish=unpack_emulator),
+    "runner": Group(
+        programs=("actions-runner",), conda=("actions-runner=2.324.0",), finish=complete_runner
+    ),
     "lint": Group(
         programs=("shellcheck", "actionlint", "tflint", "ruff", "mypy"),
         conda=("shellcheck=0.11.0", "actionlint=1.7.12", "tflint=0.62.1"),
@@ -180,11 +199,12 @@ GROUPS = {
         finish=mirror_providers,
     ),
     "node": Group(
-        programs=("kubelet", "kube-scheduler", "runc"),
+        programs=("kubelet", "kube-scheduler", "runc", "jq"),
         conda=(
             f"kubernetes-node={KUBERNETES}",
             f"kubernetes-server={KUBERNETES}",
             "runc=1.4.1",
+            "jq=1.8.1",
             "cni-plugins=1.3.0",
         ),
     ),

@@ -30,6 +30,9 @@ use crate::{
 
 /// The hooks' label on all that they create. Its value is the name of the runner's pod.
 const RUNNER_POD: &str = "runner-pod";
+/// Hooks 0.7 run a `docker://` step as the Job `<runner's pod>-step-<id>`. Its pod has only this
+/// label, from Kubernetes.
+const JOB_NAME: &str = "job-name";
 const AT_ONCE: usize = 8;
 
 struct JobPod {
@@ -41,15 +44,20 @@ struct JobPod {
 /// Runs for as long as it is polled.
 pub async fn look_after(context: Arc<Context>) {
     let read = |pod: PartialObjectMeta<Pod>| {
-        let runner = RunnerName::parse(pod.labels().get(RUNNER_POD)?)?;
+        let of_step = || Some(pod.labels().get(JOB_NAME)?.rsplit_once("-step-")?.0);
+        let runner = pod.labels().get(RUNNER_POD).map(String::as_str).or_else(of_step);
+        let runner = RunnerName::parse(runner?)?;
         let owners = pod.owner_references().to_vec();
         let job_pod = JobPod { name: pod.name_any(), runner: runner.clone(), owners };
         runner.belongs_to(context.namespace()).then_some((runner, job_pod))
     };
     let (sender, changes) = mpsc::unbounded();
-    let watch = follow(context.runners(), RUNNER_POD, read, |seen| _ = sender.unbounded_send(seen));
+    let steps = format!("{JOB_NAME},!{RUNNER_POD}");
+    let watches = [RUNNER_POD, &steps].map(|labels| {
+        follow(context.runners(), labels, read, |seen| _ = sender.unbounded_send(seen)).boxed()
+    });
     let work = changes.for_each_concurrent(AT_ONCE, |seen| handle(&context, seen));
-    futures::future::join(watch.boxed(), work.boxed()).await;
+    futures::future::join(futures::future::join_all(watches), work.boxed()).await;
 }
 
 async fn handle(context: &Context, seen: Seen<RunnerName, JobPod>) {

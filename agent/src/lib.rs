@@ -42,7 +42,7 @@ pub enum Mode {
 
 pub async fn run(mode: Mode) -> anyhow::Result<()> {
     let stop = startline_process::stop_signal().context("cannot listen for signals")?;
-    let context = Arc::new(Context::new(Settings::from_env(mode)?).await?);
+    let context = Arc::new(Context::new(Settings::from_env()?).await?);
     match mode {
         Mode::Serve => {
             health::serve(context.clone()).await?;

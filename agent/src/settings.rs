@@ -7,11 +7,6 @@ use startline_model::duration;
 use startline_planner::{Install, Timing};
 use startline_process::settings::{self, BadSetting, parsed};
 
-use crate::Mode;
-
-/// An uninstall waits for its idle runners, and the guard in the pod covers what this cuts short.
-const EXIT_WAIT_IN_A_DRAIN: SignedDuration = SignedDuration::from_secs(5);
-
 pub struct Settings {
     pub install: Install,
     pub runner_namespace: String,
@@ -22,7 +17,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn from_env(mode: Mode) -> Result<Self, BadSetting> {
+    pub fn from_env() -> Result<Self, BadSetting> {
         let name = "STARTLINE_NAMESPACE";
         let namespace = parsed(name, settings::namespace)?.ok_or_else(|| BadSetting {
             name,
@@ -32,10 +27,7 @@ impl Settings {
         let max_runners = parsed("STARTLINE_MAX_RUNNERS", |text| {
             text.parse().map_err(|_| format!("{text:?} is no whole number; unset it for no cap"))
         })?;
-        let mut timing = timing()?;
-        if mode == Mode::Drain {
-            timing.exit_wait = timing.exit_wait.min(EXIT_WAIT_IN_A_DRAIN);
-        }
+        let timing = timing()?;
         let lease = at_least_a_second("STARTLINE_LEASE_DURATION", SignedDuration::from_secs(15))?;
         Ok(Self {
             runner_namespace: runner_namespace.unwrap_or_else(|| namespace.clone()),

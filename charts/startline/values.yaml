@@ -39,8 +39,8 @@ agent:
     stallAfter: 5m
     # How long an idle runner may be offline at GitHub before it is replaced.
     offlineAfter: 2m
-    # How long a retired runner gets to exit by itself.
-    exitWait: 1m
+    # How long a deleted pod that cannot have a job may stay, before it is removed by force.
+    exitWait: 5s
     # How long a pod that an earlier agent created may lack its runner config.
     configWait: 1m
     # How long a pod may keep running after its job completed.

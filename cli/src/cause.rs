@@ -54,6 +54,9 @@ causes! {
     FunctionRightsMissing,
     ActionsUnreadable,
     RunnerExpiring,
+    JobsExposed,
+    SettingIgnored,
+    HostedLabel,
     SweeperNotRunning,
     SweeperFailing,
 

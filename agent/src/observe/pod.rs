@@ -1,11 +1,11 @@
 //! What a pod's labels and status say about its runner.
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod as PodObject, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod as PodObject, PodStatus};
 use kube::ResourceExt;
 use startline_cluster::names;
 use startline_model::{Problem, Reason, RunnerName, SetKey, text::printable};
-use startline_planner::{Exit, Pod, PodState};
+use startline_planner::{Disruption, Exit, Pod, PodState};
 
 /// `None` for a pod that is not a runner, such as one that a job copied our labels to.
 pub fn pod(object: &PodObject) -> Option<Pod> {
@@ -30,15 +30,59 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
         retiring,
         deleting: object.metadata.deletion_timestamp.as_ref().map(|_| grace),
         state: object.status.as_ref().map_or(PodState::Starting, |status| state(&name, status)),
+        disruption: object.status.as_ref().and_then(disruption),
         name,
     })
+}
+
+fn disruption(status: &PodStatus) -> Option<Disruption> {
+    let condition = |kind: &str, holds: &str| {
+        let mut conditions = status.conditions.iter().flatten();
+        let found = conditions.find(|it| it.type_ == kind && it.status == holds)?;
+        Some(found.reason.as_deref().unwrap_or_default())
+    };
+    let runner = runner_state(status);
+    let exit = runner.and_then(|state| state.terminated.as_ref()?.reason.as_deref());
+    // The kubelet always says why a pod is not ready. The controller that misses a node does not.
+    let is_node_silent = runner.is_some_and(|state| state.running.is_some())
+        && condition("Ready", "False") == Some("");
+    let is_short_of_something = |message: &String| message.starts_with("The node was low on");
+    Some(match (condition("DisruptionTarget", "True"), status.reason.as_deref()) {
+        _ if is_node_silent => Disruption::NodeLost,
+        // A kubelet that reports the container's end is not lost, whatever taints its node has.
+        (Some("DeletionByTaintManager" | "DeletionByPodGC"), _) | (_, Some("NodeLost"))
+            if exit.is_none() =>
+        {
+            Disruption::NodeLost
+        }
+        (Some("TerminationByKubelet"), _)
+        | (_, Some("Terminated" | "NodeShutdown" | "Shutdown" | "Preempting")) => {
+            Disruption::NodeGoing
+        }
+        (Some(_), _) => Disruption::Evicted,
+        // Any other eviction by the kubelet is for the pod's own limits.
+        (_, Some("Evicted")) if status.message.iter().any(is_short_of_something) => {
+            Disruption::NodeGoing
+        }
+        // The node was restarted under it.
+        _ if matches!(exit, Some("Unknown" | "ContainerStatusUnknown"))
+            && status.reason.is_none() =>
+        {
+            Disruption::NodeGoing
+        }
+        _ => return None,
+    })
+}
+
+fn runner_state(status: &PodStatus) -> Option<&ContainerState> {
+    let mut containers = status.container_statuses.iter().flatten();
+    containers.find(|container| container.name == names::RUNNER_CONTAINER)?.state.as_ref()
 }
 
 fn state(name: &RunnerName, status: &PodStatus) -> PodState {
     let containers =
         || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let runner = containers().find(|container| container.name == names::RUNNER_CONTAINER);
-    let runner = runner.and_then(|container| container.state.as_ref());
+    let runner = runner_state(status);
     // An eviction's message says more than the exit code that follows from it.
     let cause = |own: Option<&String>| {
         let words = [status.reason.as_ref().or(own), status.message.as_ref()];
@@ -128,6 +172,37 @@ mod tests {
         let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
         let state = state_with("Running", &[("dind", json!({"running": {}})), ("runner", killed)]);
         assert_eq!(state, PodState::Ended(Exit { code: Some(137), cause: "OOMKilled".into() }));
+    }
+
+    #[test]
+    fn what_the_cluster_does_to_a_pod_is_told_from_what_the_pod_does() {
+        use Disruption::{Evicted, NodeGoing, NodeLost};
+        let (runs, ended) = (
+            json!({"running": {}}),
+            |reason| json!({"terminated": {"exitCode": 143, "reason": reason}}),
+        );
+        let target = |reason| json!({"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": reason}]});
+        let unready = |reason: Value| json!({"conditions": [{"type": "Ready", "status": "False", "reason": reason}]});
+        let evicted = |message| json!({"reason": "Evicted", "message": message});
+        for (mut status, state, expected) in [
+            (target("EvictionByEvictionAPI"), runs.clone(), Some(Evicted)),
+            (target("PreemptionByScheduler"), ended("Error"), Some(Evicted)),
+            (target("TerminationByKubelet"), ended("Error"), Some(NodeGoing)),
+            (target("DeletionByPodGC"), runs.clone(), Some(NodeLost)),
+            (target("DeletionByTaintManager"), runs.clone(), Some(NodeLost)),
+            (target("DeletionByTaintManager"), ended("Error"), Some(Evicted)),
+            (unready(Value::Null), runs.clone(), Some(NodeLost)),
+            (unready(json!("ContainersNotReady")), runs.clone(), None),
+            (json!({"reason": "Terminated"}), ended("Error"), Some(NodeGoing)),
+            (evicted("The node was low on resource: memory."), ended("Error"), Some(NodeGoing)),
+            (evicted("Pod ephemeral local storage usage exceeds"), ended("Unknown"), None),
+            (json!({}), ended("Unknown"), Some(NodeGoing)),
+            (json!({}), ended("OOMKilled"), None),
+        ] {
+            status["containerStatuses"] = json!([{"name": "runner", "state": state}]);
+            let read = disruption(&serde_json::from_value(status.clone()).unwrap());
+            assert_eq!(read, expected, "{status}");
+        }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use startline_cluster::{CRDS_CURRENT, ISOLATED, READY, SCALING, ScaleSetStatus};
-use startline_model::{Problem, Reason};
+use startline_model::{Problem, Reason, text::printable};
 use startline_planner::Report;
 
 pub struct Findings<'a> {
@@ -12,6 +12,8 @@ pub struct Findings<'a> {
     pub report: Result<&'a Report, &'a Problem>,
     /// Jobs can read Secrets in the namespace that holds the credentials.
     pub exposed: bool,
+    /// A setting that does not have the effect that it seems to.
+    pub ignored: Option<&'a str>,
     pub crds: Option<&'a Problem>,
 }
 
@@ -58,8 +60,9 @@ fn verdicts(findings: &Findings) -> [Verdict; 4] {
     let report = findings.report.ok();
     let problem =
         findings.report.map_or_else(|problem| Some(problem.clone()), |r| r.problem.clone());
-    let ready = match report.and_then(|report| report.warning.as_ref()) {
-        Some(warning) => format!("the set starts runners, but: {}", warning.message),
+    let warning = report.and_then(|report| Some(report.warning.as_ref()?.message.as_str()));
+    let ready = match warning.or(findings.ignored) {
+        Some(warning) => format!("the set starts runners, but: {}", printable(warning, 1000)),
         None => "the set starts a runner for each of its jobs".into(),
     };
     let hold = problem.clone().or_else(|| report?.hold.clone());
@@ -121,8 +124,13 @@ mod tests {
         second: i64,
     ) -> ScaleSetStatus {
         let problem = Problem::new(reason, message);
-        let findings =
-            Findings { generation: Some(1), report: Err(&problem), exposed: false, crds: None };
+        let findings = Findings {
+            generation: Some(1),
+            report: Err(&problem),
+            exposed: false,
+            ignored: None,
+            crds: None,
+        };
         status(&findings, before, at(second))
     }
 

@@ -12,7 +12,7 @@ use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
-use startline_cluster::{ScaleSet, ScaleSetStatus};
+use startline_cluster::{ScaleSet, ScaleSetStatus, pod::Caveat};
 use startline_model::{Problem, Reason, SetKey, budget::Pace};
 use startline_planner::Planner;
 
@@ -168,6 +168,12 @@ impl Board {
             },
             exposed: shares_namespace
                 && recipe.is_some_and(|recipe| recipe.blueprint.reads_secrets()),
+            ignored: recipe.and_then(|recipe| {
+                recipe.blueprint.caveats().iter().find_map(|caveat| match caveat {
+                    Caveat::Ignored(message) => Some(message.as_str()),
+                    Caveat::Exposed(_) => None,
+                })
+            }),
             crds: self.crds.as_ref(),
         };
         let after = compose::status(&findings, &entry.status, now);

@@ -1,10 +1,10 @@
-//! Creating, labelling and deleting pods.
+//! Creating, labelling and deleting pods, and reading the log of one that has ended.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     ResourceExt,
-    api::{DeleteParams, Patch, PatchParams},
+    api::{DeleteParams, LogParams, Patch, PatchParams},
     core::PartialObjectMeta,
 };
 use serde_json::{Value, json};
@@ -12,11 +12,17 @@ use startline_cluster::{
     client, names,
     pod::{Blueprint, busy_patch},
 };
-use startline_model::{ClaimId, Problem, Reason, RunnerName, SetKey, Setback};
+use startline_model::{
+    ClaimId, Problem, Reason, RunnerName, SetKey, Setback,
+    runner_log::{self, Ending},
+};
 use startline_planner::{Change, Effect, Grace};
 
 use super::claims;
 use crate::context::{Context, accept, call};
+
+/// A job decides how long its lines are.
+const LONGEST_LOG: i64 = 1 << 20;
 
 /// Returns the pod's uid.
 pub async fn create(
@@ -115,11 +121,26 @@ pub async fn patch(context: &Context, name: &RunnerName, patch: Value) -> kube::
 }
 
 async fn delete(context: &Context, name: &RunnerName, grace: Grace) -> kube::Result<()> {
-    let params = DeleteParams {
-        grace_period_seconds: (grace == Grace::Short).then_some(Grace::SHORT_SECONDS),
-        ..DeleteParams::background()
-    };
+    let params =
+        DeleteParams { grace_period_seconds: Some(grace.seconds()), ..DeleteParams::background() };
     call(context.runners::<Pod>().delete(name.as_str(), &params)).await.map(drop)
+}
+
+/// What the runner's log says about its exit. The planner does without where there is no answer.
+pub async fn ending(context: &Context, name: &RunnerName) -> Option<Ending> {
+    let params = LogParams {
+        container: Some(names::RUNNER_CONTAINER.into()),
+        tail_lines: Some(runner_log::TAIL_LINES),
+        limit_bytes: Some(LONGEST_LOG),
+        ..LogParams::default()
+    };
+    match call(context.runners::<Pod>().logs(name.as_str(), &params)).await {
+        Ok(log) => runner_log::ending(&log),
+        Err(error) => {
+            tracing::warn!(runner = %name, error = client::describe(&error), "cannot read a log");
+            None
+        }
+    }
 }
 
 #[cfg(test)]

@@ -86,6 +86,20 @@ impl Term {
                 };
                 register.map(|result| Done::Registered(ticket, result)).boxed()
             }
+            Action::LookUp { id, ticket } => {
+                let account = self.account(&key, &ticket);
+                let look_up = async move {
+                    let (_, Account { client, secret, .. }) = account?;
+                    client
+                        .runner(name.as_str(), id)
+                        .await
+                        .map_err(|setback| naming(&secret, setback))
+                };
+                look_up.map(|result| Done::LookedUp(ticket, result)).boxed()
+            }
+            Action::ReadLog => {
+                async move { Done::LogRead(pods::ending(&context, &name).await) }.boxed()
+            }
             Action::Deregister { id, ticket } => {
                 let account = self.account(&key, &ticket);
                 let deregister = async move {

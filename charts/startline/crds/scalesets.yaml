@@ -86,7 +86,9 @@ spec:
                         nullable: true
                         type: string
                       resources:
-                        description: Requests and limits, which cover all containers that a job starts.
+                        description: >-
+                          Requests and limits of the daemon. On cgroup v2, the containers that a job
+                          starts are outside them.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                     type: object
@@ -443,7 +445,7 @@ spec:
                 type: integer
               retiring:
                 default: 0
-                description: Deregistered runners that have yet to exit.
+                description: Pods without a job that are being deleted.
                 format: int32
                 maximum: 2147483647
                 minimum: 0.0

@@ -11,7 +11,7 @@ use startline_model::{Problem, Reason};
 use super::{
     credentials::Github,
     finding::{Check, Finding},
-    image,
+    image, spec,
 };
 use crate::{
     cause::Cause,
@@ -78,6 +78,7 @@ async fn one_set(set: &Set, github: &Github, now: Timestamp) -> Vec<Finding> {
     findings.extend(warnings.map(|problem| check.warning(problem.reason, problem.message)));
 
     let recipe = set.parts.as_ref().and_then(|parts| parts.recipe.as_ref());
+    findings.extend(recipe.into_iter().flat_map(|recipe| spec::check(&check, recipe)));
     if let (Some(recipe), Some(client)) = (recipe, github.client_of(set)) {
         // The agent looks for the group only until it has found it once.
         if set.problem.is_none() {

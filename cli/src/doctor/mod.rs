@@ -7,6 +7,7 @@ mod image;
 mod install;
 mod ping;
 mod rights;
+mod spec;
 
 use anyhow::Result;
 use secrecy::SecretString;

@@ -32,6 +32,7 @@ const AGENT_AT_HOME: &[Need] = &[
 ];
 const AGENT_AMONG_RUNNERS: &[Need] = &[
     ("", "pods", None, &["get", "list", "watch", "create", "patch", "delete"]),
+    ("", "pods/log", None, &["get"]),
     ("", "secrets", None, &["create", "deletecollection"]),
     ("batch", "jobs", None, &["deletecollection"]),
     (

@@ -175,3 +175,26 @@ async fn someone_who_may_only_look_gets_what_can_be_seen() {
         finding(&report, check, "skipped", None);
     }
 }
+
+#[tokio::test]
+async fn exposed_jobs_ignored_settings_and_hosted_labels_are_warned_of() {
+    let world = World::new().await;
+    let containers = json!([{"name": "runner"}, {"name": "postgres", "image": "postgres"}]);
+    let spec = json!({
+        "labels": ["Ubuntu-Latest"],
+        "proxy": {"noProxy": ["10.0.0.0/8"]},
+        "template": {"spec": {"containers": containers}},
+    });
+    world.add_set("linux", spec).await;
+
+    let report = json_of(startline_in(&world, &["doctor"])).await;
+
+    for (cause, words) in [
+        ("JobsExposed", "`postgres`"),
+        ("SettingIgnored", "10.0.0.0/8"),
+        ("HostedLabel", "ubuntu-latest"),
+    ] {
+        assert_has(&finding(&report, "Set linux", "warning", cause), &[words]);
+    }
+    assert_has(&world.status("linux").await["conditions"].to_string(), &["ignores 10.0.0.0/8"]);
+}

@@ -8,7 +8,7 @@ pub const KEY: &str = "startline.dev/key";
 pub const WITHOUT_KEY: &str = "!startline.dev/key";
 /// One-way label on a pod whose runner has taken a job.
 pub const BUSY: &str = "startline.dev/busy";
-/// One-way label on a deregistered pod; the value is when, in Unix seconds.
+/// One-way label on a pod that the agent has chosen to delete; the value is when, in Unix seconds.
 pub const RETIRING: &str = "startline.dev/retiring";
 /// Annotation on a pod: GitHub's id of its runner.
 pub const RUNNER_ID: &str = "startline.dev/runner-id";

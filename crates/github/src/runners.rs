@@ -44,6 +44,12 @@ struct Runner {
     busy: bool,
 }
 
+impl From<Runner> for ListedRunner {
+    fn from(Runner { id, name, status, busy }: Runner) -> Self {
+        Self { id, name, online: status == "online", busy }
+    }
+}
+
 #[derive(Deserialize)]
 struct Registered {
     runner: Runner,
@@ -125,20 +131,28 @@ impl Client {
         let mut runners = self.list::<Runner>("runners?per_page=100").await?;
         runners.sort_by_key(|runner| runner.id);
         runners.dedup_by_key(|runner| runner.id);
-        let listed = |Runner { id, name, status, busy }| ListedRunner {
-            id,
-            name,
-            online: status == "online",
-            busy,
-        };
-        Ok(runners.into_iter().map(listed).collect())
+        Ok(runners.into_iter().map(ListedRunner::from).collect())
     }
 
-    async fn find(&self, name: &str) -> Result<Option<u64>, Error> {
+    /// One runner, or `None` if it is not registered. Without an `id`, it is found by name.
+    pub async fn runner(&self, name: &str, id: Option<u64>) -> Result<Option<ListedRunner>, Error> {
+        if let Some(id) = id {
+            let reply = self.call(&Request::get(self.path(&format!("runners/{id}")))).await?;
+            match reply.status {
+                200 => return Ok(Some(reply.json::<Runner>()?.into())),
+                // A lost permission also reads 404, which the list tells apart.
+                404 => {}
+                _ => return Err(diagnosis::refusal(&reply, self.url())),
+            }
+        }
         let encoded: String = byte_serialize(name.as_bytes()).collect();
         let runners = self.list::<Runner>(&format!("runners?per_page=100&name={encoded}")).await?;
         // An old server ignores the filter.
-        Ok(runners.iter().find(|runner| runner.name == name).map(|runner| runner.id))
+        Ok(runners.into_iter().find(|runner| runner.name == name).map(ListedRunner::from))
+    }
+
+    async fn find(&self, name: &str) -> Result<Option<u64>, Error> {
+        Ok(self.runner(name, None).await?.map(|runner| runner.id))
     }
 
     async fn groups(&self) -> Result<Vec<Group>, Error> {

@@ -8,6 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 const MOST_AT_ONCE: usize = 64;
 /// 900 points a minute per endpoint, at 5 points a write.
 const WRITES_A_MINUTE: usize = 180;
+const READS_A_MINUTE: usize = 900;
 /// A second more than GitHub's window, whose edges we cannot see.
 const MINUTE: SignedDuration = SignedDuration::from_secs(61);
 
@@ -28,12 +29,14 @@ pub struct Rate {
     pub blocked_until: Option<Timestamp>,
 }
 
-/// What a call is for, most urgent first.
+/// What a call is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Register,
     Deregister,
     Audit,
+    /// Of one runner. It is as urgent as a deregistration.
+    Read,
 }
 
 impl Call {
@@ -41,9 +44,13 @@ impl Call {
     fn reserve(self) -> u32 {
         match self {
             Self::Register => 0,
-            Self::Deregister => 2,
+            Self::Deregister | Self::Read => 2,
             Self::Audit => 20,
         }
+    }
+
+    fn most_a_minute(self) -> usize {
+        if self == Self::Read { READS_A_MINUTE } else { WRITES_A_MINUTE }
     }
 }
 
@@ -89,7 +96,7 @@ impl Pace {
 #[derive(Debug, Default)]
 pub struct Budget {
     rate: Rate,
-    paces: [Pace; 3],
+    paces: [Pace; 4],
 }
 
 impl Budget {
@@ -110,7 +117,7 @@ impl Budget {
     }
 
     pub fn allows(&mut self, call: Call, now: Timestamp) -> Result<(), Wait> {
-        let pace = self.paces[call as usize].allows(WRITES_A_MINUTE, MINUTE, now);
+        let pace = self.paces[call as usize].allows(call.most_a_minute(), MINUTE, now);
         if let Some(until) = self.rate.blocked_until.filter(|until| *until > now) {
             return Err(Wait::Until(until));
         }

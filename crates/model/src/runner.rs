@@ -4,6 +4,9 @@ use std::{fmt, sync::Arc};
 
 use crate::text::digest;
 
+/// GitHub ends any job on a self-hosted runner after five days.
+pub const LONGEST_JOB_SECONDS: u32 = 5 * 24 * 3600;
+
 const NAMESPACE_DIGITS: usize = 6;
 const CLAIM_DIGITS: usize = 8;
 /// Leaves room in 63 characters for the `-workflow` that the container hooks append.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{ListedRunner, Reason, RunnerName, budget::Call};
+use startline_model::{ListedRunner, Phase, Reason, RunnerName, budget::Call};
 
 use crate::{
     Step, Timing,
     clock::Attempt,
+    jobs::Jobs,
     leftovers::Leftover,
     pool::{Pool, Turn},
     runner::Runner,
@@ -75,13 +76,15 @@ impl Pool {
     pub fn audited(
         &mut self,
         listed: &BTreeMap<RunnerName, &ListedRunner>,
+        jobs: &Jobs,
         timing: &Timing,
         now: Timestamp,
     ) -> Option<Timestamp> {
         let asked = self.audit.asked;
         self.audit.heard = asked;
         for (name, runner) in self.runners.iter_mut().filter(|(_, runner)| runner.is_live()) {
-            compare(runner, listed.get(name).copied(), asked);
+            let has_job = jobs.phase_on(name) == Some(Phase::Running);
+            compare(runner, listed.get(name).copied(), has_job, asked);
         }
         self.condemn_offline(timing);
 
@@ -89,9 +92,8 @@ impl Pool {
         let mut is_clean = self.runners.is_empty() && self.audit.changed <= asked;
         for (name, row) in listed.iter().filter(|(name, _)| Some(name.claim()) == claim.as_ref()) {
             is_clean = false;
-            // A working runner without a pod is one whose job ended while we were asking.
-            let is_working = row.busy && row.online;
-            if !self.runners.contains_key(name) && !is_working {
+            // A runner that is online has a container somewhere, whatever became of its pod.
+            if !self.runners.contains_key(name) && !row.online && jobs.phase_on(name).is_none() {
                 self.leftovers.entry(name.clone()).or_insert(Leftover::new(Some(row.id), now));
                 self.audit.changed = now;
             }
@@ -130,15 +132,17 @@ impl Pool {
     }
 }
 
-fn compare(runner: &mut Runner, row: Option<&ListedRunner>, asked: Timestamp) {
+/// `has_job` says that the target of a running job names the runner.
+fn compare(runner: &mut Runner, row: Option<&ListedRunner>, has_job: bool, asked: Timestamp) {
     let (online, busy) = row.map_or((false, false), |row| (row.online, row.busy));
     runner.busy |= busy;
     let was_running = runner.has_run_for(SignedDuration::ZERO, asked);
     let since = |before: Option<Timestamp>, holds: bool| holds.then(|| before.unwrap_or(asked));
     runner.offline_since = since(runner.offline_since, was_running && !online);
     runner.listed_free = online && !busy;
-    // A job can run on in a runner that GitHub has let go of, but then a target names that runner.
-    let is_forgotten = row.is_none() && runner.assignment.is_none();
-    let is_doubted = runner.busy && (runner.listed_free || is_forgotten);
+    let is_doubted = runner.busy && !has_job && (runner.listed_free || row.is_none());
     runner.doubted_since = since(runner.doubted_since, is_doubted);
+    if runner.busy && !is_doubted && runner.deleted.is_none() {
+        runner.lookup = None;
+    }
 }

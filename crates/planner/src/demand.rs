@@ -17,6 +17,10 @@ pub struct Demand {
     pub max: Option<usize>,
     pub live: usize,
     pub available: usize,
+    /// Those of `live` that have no job and are on their way out.
+    pub leaving: usize,
+    /// Runners that have exited, and are not replaced until we know why.
+    pub unexplained: usize,
     /// Jobs that the overflow set should start runners for.
     pub overflow: usize,
 }
@@ -27,17 +31,17 @@ impl Demand {
     }
 
     pub fn shortfall(&self) -> usize {
-        self.wanted.saturating_sub(self.available).min(self.room())
+        self.wanted.saturating_sub(self.available).min(self.room()).saturating_sub(self.unexplained)
     }
 
     /// A lowered cap makes idle runners surplus even while jobs wait.
-    pub fn surplus(&self, retiring: usize) -> usize {
-        let over_cap = self.max.map_or(0, |max| (self.live - retiring).saturating_sub(max));
+    pub fn surplus(&self) -> usize {
+        let over_cap = self.max.map_or(0, |max| (self.live - self.leaving).saturating_sub(max));
         self.available.saturating_sub(self.wanted).max(over_cap.min(self.available))
     }
 
     pub fn has_jobs_without_runner(&self) -> bool {
-        self.for_jobs > self.available
+        self.for_jobs > self.available + self.unexplained
     }
 }
 
@@ -46,7 +50,9 @@ impl Pool {
     pub fn weigh_demand(&mut self, queue: &Queue, starved: bool, clock: &mut Clock) {
         let live = self.runners.values().filter(|runner| runner.is_live()).count();
         let available = self.runners.values().filter(|runner| runner.is_available()).count();
-        self.demand = Demand { live, available, ..Demand::default() };
+        let leaving = self.runners.values().filter(|runner| runner.is_leaving()).count();
+        let unexplained = self.open_inquiries(clock);
+        self.demand = Demand { live, available, leaving, unexplained, ..Demand::default() };
         if self.is_draining() {
             return;
         }

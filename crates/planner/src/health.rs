@@ -1,7 +1,7 @@
 //! A set whose starts fail starts one pod at a time, ever more rarely, until one gets through.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Problem, Reason};
+use startline_model::{Problem, Reason, RunnerName};
 
 use crate::clock::backoff;
 
@@ -10,6 +10,7 @@ const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_mins(5);
 const LONGEST_QUOTA_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
 /// For failures that also happen by chance.
 pub const STRIKES: u32 = 3;
+const MOST_SUSPECTS: usize = 16;
 
 /// How far a start got, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +29,8 @@ pub struct Failing {
     pub missed: Milestone,
     pub last: Timestamp,
     pub retry_at: Timestamp,
+    /// The runners that were blamed for want of a sign of their jobs.
+    suspects: Vec<RunnerName>,
     strikes: u32,
     /// Pods that fail together are one round, so that a burst does not max out the backoff.
     rounds: u32,
@@ -38,9 +41,11 @@ pub struct Health(Option<Failing>);
 
 impl Health {
     pub fn fail(&mut self, problem: Problem, missed: Milestone, now: Timestamp) {
-        let (strikes, rounds, retry_at) = match self.0.take() {
-            Some(last) if last.missed == missed => (last.strikes, last.rounds, last.retry_at),
-            _ => (0, 0, now),
+        let (strikes, rounds, retry_at, suspects) = match self.0.take() {
+            Some(last) if last.missed == missed => {
+                (last.strikes + 1, last.rounds, last.retry_at, last.suspects)
+            }
+            _ => (1, 0, now, Vec::new()),
         };
         let is_quota = problem.reason == Reason::QuotaExceeded;
         let longest = if is_quota { LONGEST_QUOTA_BACKOFF } else { LONGEST_BACKOFF };
@@ -49,8 +54,19 @@ impl Health {
         } else {
             (rounds, retry_at)
         };
-        self.0 =
-            Some(Failing { problem, missed, last: now, retry_at, strikes: strikes + 1, rounds });
+        self.0 = Some(Failing { problem, missed, last: now, retry_at, suspects, strikes, rounds });
+    }
+
+    /// Notes that the last failure was none, should this runner turn out to have had a job.
+    pub fn suspect(&mut self, runner: RunnerName) {
+        if let Some(failing) = &mut self.0 {
+            failing.suspects.insert(0, runner);
+            failing.suspects.truncate(MOST_SUSPECTS);
+        }
+    }
+
+    pub fn suspects(&self) -> &[RunnerName] {
+        self.0.as_ref().map_or(&[], |failing| &failing.suspects)
     }
 
     pub fn reach(&mut self, milestone: Milestone) {

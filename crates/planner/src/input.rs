@@ -22,7 +22,7 @@ pub struct Timing {
     pub stall_after: SignedDuration,
     /// How long an idle runner may be offline.
     pub offline_after: SignedDuration,
-    /// How long a deregistered runner has to exit by itself.
+    /// How long a deleted pod has to go by itself, before we look into whether it can have a job.
     pub exit_wait: SignedDuration,
     /// How long another process has to give its pod a config.
     pub config_wait: SignedDuration,
@@ -39,7 +39,7 @@ impl Default for Timing {
             audit_interval: minutes(1),
             stall_after: minutes(5),
             offline_after: minutes(2),
-            exit_wait: minutes(1),
+            exit_wait: SignedDuration::from_secs(5),
             config_wait: minutes(1),
             completed_wait: minutes(5),
             keep_completed: minutes(15),
@@ -112,11 +112,23 @@ pub struct Pod {
     pub busy: bool,
     /// The job that the pod says it runs.
     pub job_id: Option<u64>,
-    /// When it was deregistered.
+    /// When it was chosen to go.
     pub retiring: Option<Timestamp>,
     /// The grace period in seconds, once it is being deleted.
     pub deleting: Option<i64>,
     pub state: PodState,
+    pub disruption: Option<Disruption>,
+}
+
+/// What the cluster does to a pod through no fault of the pod's set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disruption {
+    /// It is drained or preempted. Its guard still lets a job finish.
+    Evicted,
+    /// Its kubelet ends it whatever its guard does: the node shuts down, or is short of something.
+    NodeGoing,
+    /// Its node has fallen silent, or is gone. The pod's state may be out of date.
+    NodeLost,
 }
 
 /// The state of the runner's container. Sidecars do not count.

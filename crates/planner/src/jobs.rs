@@ -154,6 +154,12 @@ impl Jobs {
         })
     }
 
+    /// The phase of the open target that names the runner.
+    pub fn phase_on(&self, runner: &RunnerName) -> Option<Phase> {
+        let entry = self.entries.get(self.by_runner.get(runner)?)?;
+        (entry.phase != Phase::Completed).then_some(entry.phase)
+    }
+
     /// Stalls the set's jobs that have waited since `cutoff` or longer.
     pub fn stall(&mut self, key: &SetKey, cutoff: Timestamp) {
         while let Some((_, job)) =

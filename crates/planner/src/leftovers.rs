@@ -1,11 +1,15 @@
-//! Registrations that outlive their pods. They are removed apart, so no pod waits for GitHub.
+//! Registrations whose runners have ended. They are removed apart, so no pod waits for GitHub.
+//!
+//! This is the only place that deregisters a runner. It never does so while the runner's container
+//! may be running, or while an open target names it.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Removal, RunnerName, Setback, budget::Call};
+use startline_model::{ListedRunner, Removal, RunnerName, Setback, budget::Call};
 
 use crate::{
-    Action, Exit, Notice,
-    clock::Attempt,
+    Action, Notice,
+    clock::{Attempt, Clock},
+    exits::{Inquiry, LONGEST_INQUIRY},
     pool::{Pool, Turn},
 };
 
@@ -18,14 +22,16 @@ const GIVE_UP_AFTER: SignedDuration = SignedDuration::from_hours(24);
 pub struct Leftover {
     id: Option<u64>,
     since: Timestamp,
-    /// It exited cleanly with no job that we know of. If it is still registered, it ran none.
-    unexplained: Option<Exit>,
+    /// Its pod went without our seeing its container end, so GitHub must first show it offline.
+    may_run: bool,
+    /// The answer to its deregistration settles this.
+    inquiry: Option<Inquiry>,
     call: Attempt,
 }
 
 impl Leftover {
     pub fn new(id: Option<u64>, now: Timestamp) -> Self {
-        Self { id, since: now, unexplained: None, call: Attempt::default() }
+        Self { id, since: now, may_run: false, inquiry: None, call: Attempt::default() }
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -34,66 +40,106 @@ impl Leftover {
 }
 
 impl Pool {
-    /// Forgets a runner whose pod is gone, keeping what GitHub may still have of it.
+    /// Takes over what GitHub may still have of a runner whose container has ended or is gone.
+    pub fn release(&mut self, name: &RunnerName, now: Timestamp) {
+        let runner = self.runner(name);
+        runner.released = true;
+        // GitHub drops an ephemeral runner after its job, so one that went well costs no call.
+        if runner.may_be_registered() && !runner.has_finished_its_job() {
+            let (may_run, inquiry) = (runner.may_run(), runner.inquiry.take());
+            let leftover = Leftover { may_run, inquiry, ..Leftover::new(runner.id, now) };
+            self.leftovers.entry(name.clone()).or_insert(leftover);
+        }
+    }
+
+    /// Forgets a runner whose pod is gone.
     pub fn bury(&mut self, name: &RunnerName, now: Timestamp) {
+        if !self.runners[name].released {
+            self.release(name, now);
+        }
         let Some(runner) = self.runners.remove(name) else { return };
         self.health.pod_went(now);
         self.audit.runners_changed(now);
-        let clean_exit = runner.exit().filter(|exit| exit.is_clean());
-        let finished = runner.busy && (clean_exit.is_some() || runner.completed().is_some());
-        if runner.busy && !finished && runner.exit().is_none() {
+        if runner.busy && runner.completed().is_none() && runner.exit().is_none() {
             self.tell(
                 Notice::RUNNER_LOST,
                 format!("the pod of runner {name} vanished during its job"),
             );
         }
-        // GitHub drops an ephemeral runner after its job, so one that went well costs no call.
-        if runner.may_be_registered() && !finished {
-            let is_current = self.policy().is_some_and(|policy| policy.template == runner.template);
-            let unexplained = clean_exit.filter(|_| is_current && !runner.sent_away).cloned();
-            let leftover = Leftover { unexplained, ..Leftover::new(runner.id, now) };
-            self.leftovers.entry(name.clone()).or_insert(leftover);
-        }
+    }
+
+    /// The exits that may yet turn out to be failures. Their replacements wait for the verdict.
+    pub fn open_inquiries(&self, clock: &mut Clock) -> usize {
+        let of_runners = self.runners.values().filter_map(|runner| runner.inquiry.as_ref());
+        let of_leftovers = self.leftovers.values().filter_map(|left| left.inquiry.as_ref());
+        let inquiries = of_runners.chain(of_leftovers);
+        inquiries.filter(|inquiry| !clock.reached(inquiry.since + LONGEST_INQUIRY)).count()
     }
 
     pub fn plan_leftovers(&mut self, turn: &mut Turn) {
         let now = turn.clock.now;
-        self.leftovers.retain(|_, left| left.call.under_way || now < left.since + GIVE_UP_AFTER);
+        // GitHub drops a runner when it concludes its job. If it does not, an audit finds it again.
+        self.leftovers.retain(|name, left| {
+            left.call.under_way
+                || (now < left.since + GIVE_UP_AFTER && turn.jobs.phase_on(name).is_none())
+        });
         if self.access.credentials.is_empty() {
             return;
         }
         let is_due = |(name, left): &(&RunnerName, &Leftover)| {
-            !self.runners.contains_key(name) && left.call.is_due(&mut turn.clock)
+            self.runners.get(name).is_none_or(|runner| runner.released)
+                && left.call.is_due(&mut turn.clock)
         };
         let due: Vec<_> =
             self.leftovers.iter().filter(is_due).map(|(name, _)| name.clone()).collect();
         for name in due {
-            let Ok(ticket) = turn.ticket(Call::Deregister, self) else { return };
-            let leftover = self.leftovers.get_mut(&name).expect("it was just listed");
-            leftover.call.under_way = true;
-            turn.act(&self.key, &name, Action::Deregister { id: leftover.id, ticket });
+            let Leftover { id, may_run, .. } = self.leftovers[&name];
+            let call = if may_run { Call::Read } else { Call::Deregister };
+            let Ok(ticket) = turn.ticket(call, self) else { return };
+            self.leftovers.get_mut(&name).expect("it was just listed").call.under_way = true;
+            let action = if may_run {
+                Action::LookUp { id, ticket }
+            } else {
+                Action::Deregister { id, ticket }
+            };
+            turn.act(&self.key, &name, action);
         }
     }
 
-    pub fn leftover_answered(
+    pub fn leftover_looked_up(
+        &mut self,
+        name: &RunnerName,
+        result: &Result<Option<ListedRunner>, Setback>,
+        now: Timestamp,
+    ) {
+        let Some(leftover) = self.leftovers.get_mut(name) else { return };
+        match result {
+            Ok(None) => _ = self.leftovers.remove(name),
+            Ok(Some(row)) if row.online => leftover.call.failed(now, LONGEST_RETRY),
+            Ok(Some(row)) => *leftover = Leftover::new(Some(row.id), leftover.since),
+            Err(setback) => leftover.call.set_back(setback, now, LONGEST_RETRY),
+        }
+    }
+
+    pub fn deregistered(
         &mut self,
         name: &RunnerName,
         result: &Result<Removal, Setback>,
         now: Timestamp,
     ) {
         let Some(leftover) = self.leftovers.get_mut(name) else { return };
-        match result {
-            Ok(Removal::Busy) => {
-                leftover.unexplained = None;
-                leftover.call.failed(now, LONGEST_RETRY);
-            }
-            Err(setback) => leftover.call.set_back(setback, now, LONGEST_RETRY),
-            Ok(removal) => {
-                let exit = self.leftovers.remove(name).and_then(|leftover| leftover.unexplained);
-                if let (Removal::Removed, Some(exit)) = (removal, exit) {
-                    self.crashed(name, &exit, now);
-                }
-            }
+        let removal = match result {
+            Ok(removal) => *removal,
+            Err(setback) => return leftover.call.set_back(setback, now, LONGEST_RETRY),
+        };
+        let inquiry = leftover.inquiry.take();
+        if removal == Removal::Busy {
+            leftover.call.failed(now, LONGEST_RETRY);
+        } else {
+            self.leftovers.remove(name);
+        }
+        if let Some(inquiry) = inquiry {
+            self.judge_by_removal(name, &inquiry, removal, now);
         }
     }
 }

@@ -16,10 +16,12 @@ mod budgets;
 mod claim;
 mod clock;
 mod demand;
+mod exits;
 mod health;
 mod input;
 mod jobs;
 mod leftovers;
+mod lookup;
 mod observe;
 mod outcome;
 mod pods;
@@ -170,7 +172,7 @@ impl Planner {
             let Some(pool) = self.pools.get_mut(key).filter(|pool| pool.set.is_some()) else {
                 continue;
             };
-            pool.review_health(&mut Clock::new(now));
+            pool.review_health(&self.jobs, &mut Clock::new(now));
             let routed_as = self.jobs.lane(key).map(|lane| lane.route.broken);
             self.sets_changed |= routed_as != Some(pool.is_broken());
         }
@@ -188,17 +190,19 @@ impl Planner {
 
     fn take_turn(&mut self, key: &SetKey, now: Timestamp, steps: &mut Vec<Step>) {
         let Some(pool) = self.pools.get_mut(key) else { return };
-        let (install, budgets) = (&self.install, &mut self.budgets);
+        let (install, jobs, budgets) = (&self.install, &self.jobs, &mut self.budgets);
         let mut turn =
-            Turn { install, budgets, steps, clock: Clock::new(now), awaits_ticket: false };
+            Turn { install, jobs, budgets, steps, clock: Clock::new(now), awaits_ticket: false };
         let queue = self.jobs.queue(key);
 
-        pool.review_health(&mut turn.clock);
+        pool.review_health(jobs, &mut turn.clock);
         pool.review_slow_starts(&mut turn.clock);
         pool.plan_check(&mut turn);
         pool.plan_pods(&mut turn);
         pool.weigh_demand(queue, self.starved, &mut turn.clock);
         pool.plan_retirements(&mut turn);
+        // Those that retire now are no longer available, and their replacements start at once.
+        pool.weigh_demand(queue, self.starved, &mut turn.clock);
         pool.plan_leftovers(&mut turn);
         pool.plan_claim(&mut turn);
         let began_audit = pool.plan_audit(&mut turn);

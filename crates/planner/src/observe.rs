@@ -45,8 +45,8 @@ impl Planner {
         let update = self.jobs.put(target, version, self.install.timing.keep_completed);
         let taken_in = update.runner.and_then(|name| {
             let assignment = self.jobs.assignment(&name)?;
-            let pool = self.pools.values_mut().find(|pool| pool.runners.contains_key(&name))?;
-            pool.runner(&name).assign(assignment);
+            let pool = self.pools.values_mut().find(|pool| pool.knows(&name))?;
+            pool.assign(&name, assignment);
             Some(pool.key.clone())
         });
         self.dirty.extend(taken_in.clone());

@@ -24,20 +24,28 @@ impl Planner {
     }
 
     fn runner_done(&mut self, key: &SetKey, name: &RunnerName, done: Done, now: Timestamp) {
-        if let Done::Registered(ticket, _) | Done::Deregistered(ticket, _) = &done {
+        if let Done::Registered(ticket, _)
+        | Done::LookedUp(ticket, _)
+        | Done::Deregistered(ticket, _) = &done
+        {
             self.redeem(ticket, now);
         }
         self.dirty.insert(key.clone());
         let Some(pool) = self.pools.get_mut(key) else { return };
+        if let Done::LookedUp(ticket, Err(Setback::NeedsOperator(problem)))
+        | Done::Deregistered(ticket, Err(Setback::NeedsOperator(problem))) = &done
+        {
+            pool.access.refused(&ticket.credential, problem, now);
+        }
         match done {
             Done::Created(result) => {
                 pool.created(name, result, &mut self.budgets, now);
                 self.dirty.append(&mut self.awaiting_ticket);
             }
             Done::Registered(ticket, result) => pool.registered(name, &ticket, result, now),
-            Done::Deregistered(ticket, result) => {
-                pool.deregistered(name, &ticket, result, &self.install.timing, now);
-            }
+            Done::LookedUp(_, result) => pool.looked_up(name, result, now),
+            Done::LogRead(ending) => pool.log_read(name, ending, now),
+            Done::Deregistered(_, result) => pool.deregistered(name, &result, now),
             Done::Changed(change, effect) => pool.changed(name, change, effect, now),
         }
     }
@@ -75,11 +83,12 @@ impl Planner {
         let limit = self.budgets.hourly_limit(&ticket.credential);
         let next = now + audit::interval(rows.len(), limit, &timing);
         for key in self.audits.remove(key).unwrap_or_default() {
-            let pool = self.pool(&key);
+            self.dirty.insert(key.clone());
+            let Some(pool) = self.pools.get_mut(&key) else { continue };
             pool.audit.call.postpone(next);
             match result {
                 Ok(_) => {
-                    if let Some(cutoff) = pool.audited(&listed, &timing, now) {
+                    if let Some(cutoff) = pool.audited(&listed, &self.jobs, &timing, now) {
                         self.jobs.stall(&key, cutoff);
                     }
                 }

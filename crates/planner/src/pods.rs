@@ -4,28 +4,35 @@ use jiff::{SignedDuration, Timestamp};
 use startline_model::{Problem, Reason, RunnerName};
 
 use crate::{
-    Action, Change, Effect, Exit, Grace, Notice, Pod, PodState,
+    Action, Change, Disruption, Effect, Grace, Notice, Pod, PodState,
     clock::Clock,
     health::Milestone,
-    jobs::Jobs,
+    jobs::{Assignment, Jobs},
+    lookup::Presence,
     pool::{LONGEST_RETRY, Pool, Turn},
     retire::LONGEST_START,
     runner::{Runner, Start},
 };
 
 /// A runner that is still up after this long has got past its start-up.
-const STAYS_UP: SignedDuration = SignedDuration::from_secs(30);
+pub const STAYS_UP: SignedDuration = SignedDuration::from_secs(30);
 /// Longer than most images take to pull.
 const SLOW_START: SignedDuration = SignedDuration::from_mins(5);
-/// The exit code with which a runner says that GitHub refuses its version.
-const OUTDATED: i32 = 7;
 /// Per set, so that a mass retirement does not flood the API server.
 const CHANGES_AT_ONCE: usize = 32;
 
 /// What a runner needs next.
 enum Care {
     Change(Change),
+    ReadLog,
+    /// Its registration can go.
+    Release,
+    /// Its job completed long ago.
+    WriteOff,
     Retire,
+    Dismiss,
+    /// Ask GitHub whether its deleted pod can have a job.
+    LookUp,
 }
 
 pub fn slow_start(name: &RunnerName) -> Problem {
@@ -45,66 +52,53 @@ impl Pool {
             jobs.assignment(&name).into_iter().for_each(|assignment| runner.assign(assignment));
             runner
         });
-        if runner.see(pod, now) {
-            self.judge(&name, now);
+        let since = runner.state_since;
+        let was_running = runner.is_running();
+        if !runner.see(pod, now) {
+            return;
         }
-    }
-
-    /// Draws the lesson from a pod's new state.
-    fn judge(&mut self, name: &RunnerName, now: Timestamp) {
-        let runner = &self.runners[name];
+        let runner = &self.runners[&name];
         let is_current = self.policy().is_some_and(|policy| policy.template == runner.template);
-        // What we or an operator sent away says nothing about the set.
-        let is_leaving = runner.deleted.is_some() || runner.deregistered.is_some();
         match runner.state().clone() {
-            PodState::Ended(exit) if runner.busy && !exit.is_clean() && !is_leaving => {
-                let job = runner.assignment.as_ref().map_or("a job".into(), |assignment| {
-                    format!("job {} of {}", assignment.job.id, assignment.details.repository)
-                });
-                self.tell(
-                    Notice::RUNNER_DIED,
-                    format!("runner {name} ended with {exit} while it ran {job}"),
-                );
+            PodState::Ended(exit) => {
+                let ran_for =
+                    if was_running { now.duration_since(since) } else { SignedDuration::ZERO };
+                self.ended(&name, exit, ran_for, now);
             }
-            _ if runner.busy || is_leaving || !is_current => {}
+            // What we or an operator sent away says nothing about the set.
+            _ if !runner.is_available() || !is_current => {}
             PodState::Running => self.health.reach(Milestone::Running),
             PodState::Stuck(problem) => self.fail(problem, Milestone::Running, now),
-            // `run.sh` turns most failures into 0, so a clean exit is judged when GitHub has spoken.
-            PodState::Ended(exit) if !exit.is_clean() => self.crashed(name, &exit, now),
-            _ => {}
+            PodState::Starting | PodState::Unschedulable(_) => {}
         }
     }
 
-    pub fn crashed(&mut self, name: &RunnerName, exit: &Exit, now: Timestamp) {
-        let problem = if exit.code == Some(OUTDATED) {
-            let message = format!(
-                "GitHub refuses the version of runner {name}; use a newer image in spec.template"
-            );
-            Problem::new(Reason::RunnerOutdated, message)
-        } else {
-            let message = format!(
-                "runner {name} ended with {exit} before it took a job; check the image, command \
-                 and resources in spec.template, and that pods can reach GitHub"
-            );
-            Problem::new(Reason::RunnerCrashing, message)
-        };
-        self.fail(problem, Milestone::Working, now);
+    /// Whether word of this runner's job matters here.
+    pub fn knows(&self, name: &RunnerName) -> bool {
+        self.runners.contains_key(name)
+            || self.leftovers.contains_key(name)
+            || self.health.suspects().contains(name)
     }
 
-    fn fail(&mut self, problem: Problem, missed: Milestone, now: Timestamp) {
+    pub fn assign(&mut self, name: &RunnerName, assignment: Assignment) {
+        self.runners.entry(name.clone()).and_modify(|runner| runner.assign(assignment));
+    }
+
+    pub fn fail(&mut self, problem: Problem, missed: Milestone, now: Timestamp) {
         self.tell(problem.reason.as_str(), problem.message.clone());
         self.health.fail(problem, missed, now);
     }
 
     /// A failure is over once a runner that started after it works.
-    pub fn review_health(&mut self, clock: &mut Clock) {
+    pub fn review_health(&mut self, jobs: &Jobs, clock: &mut Clock) {
         let Some(failed) = self.health.last_failure() else { return };
         let works = |runner: &Runner| {
             runner.born >= failed
                 && (runner.busy
                     || (runner.is_running() && clock.reached(runner.state_since + STAYS_UP)))
         };
-        if self.runners.values().any(works) {
+        let had_job = |suspect| jobs.assignment(suspect).is_some();
+        if self.runners.values().any(works) || self.health.suspects().iter().any(had_job) {
             return self.health.reach(Milestone::Working);
         }
         // With idle runners enough, there is no start to try, and nothing that the failure holds up.
@@ -156,51 +150,74 @@ impl Pool {
     fn tend(&mut self, name: &RunnerName, turn: &mut Turn) {
         match self.care(&self.runners[name], turn) {
             Some(Care::Change(change)) => self.change(name, change, turn),
+            Some(Care::ReadLog) => self.call_cluster(name, Action::ReadLog, turn),
+            Some(Care::Release) => {
+                self.release(name, turn.clock.now);
+                self.tend(name, turn);
+            }
+            Some(Care::WriteOff) => {
+                self.runner(name).hung = true;
+                let wait = turn.install.timing.completed_wait;
+                let message = format!(
+                    "runner {name} has not exited {wait:#} after its job completed, so its pod is \
+                     deleted; if this repeats, check the image's entrypoint and GitHub's status"
+                );
+                self.tell(Notice::RUNNER_HUNG, message);
+                self.tend(name, turn);
+            }
             Some(Care::Retire) => self.retire(name, turn),
+            Some(Care::Dismiss) => self.dismiss(name, turn),
+            Some(Care::LookUp) => _ = self.look_up(name, turn),
             None => {}
         }
     }
 
     fn care(&self, runner: &Runner, turn: &mut Turn) -> Option<Care> {
         let (job, timing) = (runner.assignment.as_ref(), &turn.install.timing);
+        let delete =
+            |grace| (runner.deleted < Some(grace)).then_some(Care::Change(Change::Delete(grace)));
+        if runner.exit().is_some() {
+            return match &runner.inquiry {
+                Some(inquiry) if !inquiry.has_read_log => Some(Care::ReadLog),
+                _ if !runner.released => Some(Care::Release),
+                _ => delete(Grace::Short),
+            };
+        }
         let is_marked = runner.marked_busy.is_some_and(|marked| marked.is_some() || job.is_none());
-        let is_finished =
-            runner.completed().is_some_and(|at| turn.clock.reached(at + timing.completed_wait));
-
-        let change = if runner.deleted == Some(Grace::Short) {
-            return None;
-        } else if runner.exit().is_some() || (is_finished && runner.deregistered.is_some()) {
-            Change::Delete(Grace::Short)
-        } else if runner.busy && !is_marked {
-            Change::MarkBusy(job.map(|job| (job.job.clone(), Box::new(job.details.clone()))))
-        } else if runner.deleted.is_some() {
-            return None;
-        } else if runner.busy {
-            let has_no_job = runner
-                .doubted_since
-                .is_some_and(|since| since + timing.completed_wait <= self.audit.heard);
-            return (is_finished || has_no_job).then_some(Care::Retire);
-        } else {
-            match runner.deregistered {
-                None => return None,
-                Some(_) if !runner.is_running() => Change::Delete(Grace::Guarded),
-                Some(_) if !runner.marked_retiring => Change::MarkRetiring,
-                Some(at) if turn.clock.reached(at + timing.exit_wait) => {
-                    Change::Delete(Grace::Guarded)
-                }
-                Some(_) => return None,
-            }
-        };
-        Some(Care::Change(change))
+        if runner.busy && !is_marked {
+            let job = job.map(|job| (job.job.clone(), Box::new(job.details.clone())));
+            return Some(Care::Change(Change::MarkBusy(job)));
+        }
+        let completed = runner.completed().filter(|_| !runner.hung);
+        if completed.is_some_and(|at| turn.clock.reached(at + timing.completed_wait)) {
+            return Some(Care::WriteOff);
+        }
+        // A runner that is signalled fails its job at once. One that vanishes leaves it for minutes.
+        if runner.disruption() == Some(Disruption::NodeGoing) && runner.deleted < Some(Grace::Short)
+        {
+            return delete(Grace::Short);
+        }
+        let is_doubted = runner
+            .doubted_since
+            .is_some_and(|since| since + timing.completed_wait <= self.audit.heard);
+        match runner.deleted {
+            Some(_) => shorten_grace(runner, is_doubted, turn),
+            None if runner.hung || (runner.retiring && !runner.busy) => Some(Care::Dismiss),
+            None => is_doubted.then_some(Care::Retire),
+        }
     }
 
     pub fn change(&mut self, name: &RunnerName, change: Change, turn: &mut Turn) {
+        self.call_cluster(name, Action::Change(change), turn);
+    }
+
+    fn call_cluster(&mut self, name: &RunnerName, action: Action, turn: &mut Turn) {
         // The busy mark protects a job from drains, so it never queues.
-        let has_room =
-            self.changes_under_way < CHANGES_AT_ONCE || matches!(change, Change::MarkBusy(_));
+        let has_room = self.changes_under_way < CHANGES_AT_ONCE
+            || matches!(action, Action::Change(Change::MarkBusy(_)));
         if has_room && self.runner(name).cluster_call.begin(&mut turn.clock) {
             self.changes_under_way += 1;
-            turn.act(&self.key, name, Action::Change(change));
+            turn.act(&self.key, name, action);
         }
     }
 
@@ -213,11 +230,29 @@ impl Pool {
                 Change::MarkBusy(job) => runner.marked_busy = Some(job.map(|(job, _)| job.id)),
                 Change::MarkRetiring => runner.marked_retiring = true,
                 Change::Delete(grace) => {
-                    runner.deleted = Some(grace);
+                    runner.see_deleted(grace, now);
                     runner.gone |= runner.pod.is_none();
                 }
             },
         }
         runner.cluster_call.succeeded();
     }
+}
+
+/// A deleted pod whose guard cannot run, or waits for a job that is over, would stay for days. Its
+/// grace is cut once both the cluster and GitHub say that it has no job.
+fn shorten_grace(runner: &Runner, is_doubted: bool, turn: &mut Turn) -> Option<Care> {
+    let is_silent = !runner.is_running() || runner.has_lost_its_node();
+    let grace = if is_silent { Grace::Force } else { Grace::Short };
+    let seems_jobless = if runner.busy { runner.hung || is_doubted } else { is_silent };
+    let is_stuck = seems_jobless
+        && runner.deleted < Some(grace)
+        && turn.clock.reached(runner.deleted_at + turn.install.timing.exit_wait);
+    let is_jobless = match runner.lookup.and_then(|lookup| lookup.answer) {
+        Some(Presence::Absent) => true,
+        Some(Presence::Offline) => !runner.busy,
+        Some(Presence::Online) => false,
+        None => !runner.may_have_started(),
+    };
+    is_stuck.then_some(if is_jobless { Care::Change(Change::Delete(grace)) } else { Care::LookUp })
 }

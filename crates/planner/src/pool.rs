@@ -10,13 +10,14 @@ use startline_model::{
 
 use crate::{
     Action, Install, Notice, Policy, Set, Step, Ticket, access::Access, audit::Audit,
-    budgets::Budgets, claim::Claiming, clock::Clock, demand::Demand, health::Health,
+    budgets::Budgets, claim::Claiming, clock::Clock, demand::Demand, health::Health, jobs::Jobs,
     leftovers::Leftover, runner::Runner,
 };
 
 /// What planning one pool needs from the planner, and what it leaves there.
 pub struct Turn<'a> {
     pub install: &'a Install,
+    pub jobs: &'a Jobs,
     pub budgets: &'a mut Budgets,
     pub steps: &'a mut Vec<Step>,
     pub clock: Clock,
@@ -62,6 +63,8 @@ pub struct Pool {
     pub surplus: VecDeque<Timestamp>,
     /// When stalled jobs lately started on its runners.
     pub stalled_starts: VecDeque<Timestamp>,
+    /// How many of its runners the stalled jobs have had the chance to take.
+    pub passed_over_by: usize,
     /// Jobs that overflow here, by the set that they are routed to.
     pub overflow_in: BTreeMap<SetKey, usize>,
     pub overflow_out: Option<(SetKey, usize)>,
@@ -98,6 +101,7 @@ impl Pool {
             denied: None,
             surplus: VecDeque::new(),
             stalled_starts: VecDeque::new(),
+            passed_over_by: 0,
             overflow_in: BTreeMap::new(),
             overflow_out: None,
             creation_window: WIDEST_WINDOW,

@@ -87,7 +87,7 @@ impl Planner {
         for runner in pool.runners.values().filter(|runner| runner.is_live()) {
             *match runner {
                 Runner { busy: true, .. } => &mut counts.busy,
-                Runner { deregistered: Some(_), .. } => &mut counts.retiring,
+                _ if runner.is_leaving() => &mut counts.retiring,
                 _ if runner.is_running() => &mut counts.idle,
                 _ => &mut counts.starting,
             } += 1;

@@ -1,17 +1,15 @@
-//! Which runners go, and how: GitHub first, so that any sign of work keeps the pod.
+//! Which runners go, and how: ask GitHub, mark the pod, delete it under its guard. The registration
+//! goes last, since GitHub's `busy` lags and a runner cancels its job when it is deregistered.
 
 use std::cmp::Reverse;
 
-use jiff::{SignedDuration, Timestamp};
-use startline_model::{
-    Removal, RunnerName, Setback,
-    budget::{Call, Wait},
-};
+use jiff::SignedDuration;
+use startline_model::{RunnerName, budget::Wait};
 
 use crate::{
-    Action, Change, Grace, PodState, Ticket, Timing,
+    Change, Grace, PodState, Timing,
     clock::Clock,
-    pool::{LONGEST_RETRY, Pool, Turn},
+    pool::{Pool, Turn},
     runner::{Runner, Start},
 };
 
@@ -21,16 +19,21 @@ pub const LONGEST_START: SignedDuration = SignedDuration::from_mins(30);
 const LONGEST_STUCK: SignedDuration = SignedDuration::from_mins(5);
 /// A pod that came and went while the watch was down never shows up in the cache.
 const LONGEST_UNSEEN: SignedDuration = SignedDuration::from_mins(2);
-/// How long, and for how many tries, clean-up waits for GitHub before it relies on the guard.
-const PATIENCE: (SignedDuration, u32) = (SignedDuration::from_secs(90), 3);
+/// How long a retirement waits for GitHub's answer before it relies on the guard alone.
+const LONGEST_LOOKUP: SignedDuration = SignedDuration::from_secs(10);
+/// The longest pause between two fresh runners for stalled jobs, in multiples of `stall_after`.
+const LONGEST_REFRESH: i32 = 16;
 
 impl Pool {
     pub fn plan_retirements(&mut self, turn: &mut Turn) {
         // An outdated runner is better than none, so it stays until a new one could start.
         let can_replace = self.blocker().is_none() && self.access.is_verified();
+        if can_replace {
+            self.refresh_for_stalled_jobs(turn);
+        }
         let template = self.policy().filter(|_| can_replace).map(|policy| &policy.template);
         let (timing, draining) = (&turn.install.timing, self.is_draining());
-        let unfit: Vec<_> = (self.runners.iter())
+        let mut chosen: Vec<_> = (self.runners.iter())
             .filter(|(_, runner)| runner.is_available())
             .filter(|(_, runner)| {
                 draining
@@ -39,12 +42,41 @@ impl Pool {
             })
             .map(|(name, _)| name.clone())
             .collect();
-        for name in &unfit {
-            self.retire(name, turn);
+        let surplus = self.ripe_surplus(&chosen, &mut turn.clock);
+        chosen.extend(surplus.iter().cloned());
+        chosen.sort();
+        // A runner that is needed again is looked up anew when its turn next comes.
+        let is_in_question = |runner: &Runner| runner.surplus || runner.lookup.is_some();
+        for (name, runner) in &mut self.runners {
+            if is_in_question(runner)
+                && runner.is_available()
+                && chosen.binary_search(name).is_err()
+            {
+                (runner.surplus, runner.lookup) = (false, None);
+            }
         }
-        for name in self.ripe_surplus(&unfit, &mut turn.clock) {
-            self.runner(&name).surplus = true;
-            self.retire(&name, turn);
+        surplus.iter().for_each(|name| self.runner(name).surplus = true);
+        chosen.iter().for_each(|name| self.retire(name, turn));
+    }
+
+    /// A runner can read as online and idle and still never get a job. So stalled jobs get a fresh
+    /// one now and then: the more runners have passed them over, the more rarely.
+    fn refresh_for_stalled_jobs(&mut self, turn: &mut Turn) {
+        if turn.jobs.queue(&self.key).stalled_matching == 0 {
+            self.passed_over_by = 0;
+            return;
+        }
+        let available = || self.runners.iter().filter(|(_, runner)| runner.is_available());
+        let idle = available().filter(|(_, runner)| runner.listed_free && !runner.condemned);
+        let mut idle: Vec<_> = idle.map(|(name, it)| (it.state_since, name.clone())).collect();
+        idle.sort();
+        self.passed_over_by = self.passed_over_by.max(idle.len());
+        let (Some((_, oldest)), Some((newest, _))) = (idle.first(), idle.last()) else { return };
+        let is_steady = idle.len() == self.demand.available && self.demand.surplus() == 0;
+        let times = LONGEST_REFRESH.min(1 << (self.passed_over_by - 1).min(8));
+        if is_steady && turn.clock.reached(*newest + turn.install.timing.stall_after * times) {
+            self.passed_over_by += 1;
+            self.runner(oldest).condemned = true;
         }
     }
 
@@ -56,10 +88,7 @@ impl Pool {
                 self.surplus.pop_front();
             }
         }
-        let is_retiring = |r: &&Runner| r.is_live() && !r.busy && r.deregistered.is_some();
-        let retiring = self.runners.values().filter(is_retiring).count();
-        let surplus = self.demand.surplus(retiring).saturating_sub(unfit.len());
-        self.surplus.resize(surplus, clock.now);
+        self.surplus.resize(self.demand.surplus().saturating_sub(unfit.len()), clock.now);
         // While its spec is invalid, the set's bounds are unknown and its runners stay.
         let Some(delay) = self.policy().map(|policy| policy.scale_down_delay) else {
             return vec![];
@@ -75,76 +104,40 @@ impl Pool {
         candidates.into_iter().take(ripe).map(|(name, _)| name.clone()).collect()
     }
 
-    /// Asks GitHub to let go of a runner, or deletes its pod if GitHub cannot be asked.
+    /// Asks GitHub whether the runner has a job, and dismisses it unless it has.
     pub fn retire(&mut self, name: &RunnerName, turn: &mut Turn) {
-        let runner = &self.runners[name];
+        let has_way = self.connection().is_some() && !self.access.is_lost();
+        let runner = self.runner(name);
         if runner.has_call_under_way() || matches!(runner.start, Start::Creating(_)) {
             return;
         }
-        let (longest, tries) = PATIENCE;
-        let has_way = self.connection().is_some() && !self.access.is_lost();
-        let can_ask = has_way && runner.github_call.failures < tries;
-        if runner.may_be_registered() && can_ask {
-            if !runner.github_call.is_due(&mut turn.clock) {
-                return;
-            }
-            // Under a rate limit a working runner is precious, so only the others are in a hurry.
-            let is_useful = runner.is_running() && runner.is_available() && !runner.condemned;
-            let can_wait = is_useful && !self.is_draining();
-            let limit = turn.clock.now + longest;
-            let is_soon = |time: Timestamp| can_wait || time <= limit;
-            let wait = match (turn.ticket(Call::Deregister, self), self.access.rate_limited_until) {
-                (Ok(ticket), _) => {
-                    let action = Action::Deregister { id: runner.id, ticket };
-                    self.runner(name).github_call.under_way = true;
-                    return turn.act(&self.key, name, action);
-                }
-                (Err(Wait::Until(time)), _) | (Err(Wait::Turn), Some(time)) => is_soon(time),
-                (Err(Wait::Turn), None) => true,
-            };
-            if wait {
-                return;
+        let is_answered = runner.lookup(turn.clock.now).answer.is_some();
+        let deadline = runner.lookup(turn.clock.now).since + LONGEST_LOOKUP;
+        if runner.may_have_started() && has_way && !is_answered && !turn.clock.reached(deadline) {
+            match self.look_up(name, turn) {
+                Err(Wait::Until(time)) if time > deadline => {}
+                _ => return,
             }
         }
-        self.change(name, Change::Delete(Grace::Guarded), turn);
+        self.dismiss(name, turn);
     }
 
-    pub fn deregistered(
-        &mut self,
-        name: &RunnerName,
-        ticket: &Ticket,
-        result: Result<Removal, Setback>,
-        timing: &Timing,
-        now: Timestamp,
-    ) {
-        if let Err(Setback::NeedsOperator(problem)) = &result {
-            self.access.refused(&ticket.credential, problem, now);
-        }
-        let Some(runner) = self.runners.get_mut(name).filter(|r| r.github_call.under_way) else {
-            return self.leftover_answered(name, &result, now);
+    /// Marks the pod retiring, and then deletes it under its guard.
+    pub fn dismiss(&mut self, name: &RunnerName, turn: &mut Turn) {
+        let runner = self.runner(name);
+        runner.retiring = true;
+        let change = if runner.marked_retiring {
+            Change::Delete(Grace::Guarded)
+        } else {
+            Change::MarkRetiring
         };
-        match result {
-            Ok(Removal::Removed | Removal::Absent) => {
-                runner.github_call.succeeded();
-                runner.deregistered = Some(now);
-            }
-            Ok(Removal::Busy) => {
-                runner.github_call.succeeded();
-                runner.github_call.postpone(now + timing.completed_wait);
-                (runner.busy, runner.doubted_since) = (true, None);
-            }
-            // The budget knows of the limit by now, and decides who waits for it.
-            Err(Setback::WaitUntil(_)) => {
-                runner.github_call.postpone(now + SignedDuration::from_secs(1))
-            }
-            Err(_) => runner.github_call.failed(now, LONGEST_RETRY),
-        }
+        self.change(name, change, turn);
     }
 }
 
 /// Whether an available runner has missed a deadline, and must make way for a fresh one.
 fn is_overdue(runner: &Runner, timing: &Timing, clock: &mut Clock) -> bool {
-    if runner.condemned || runner.start == Start::Failed {
+    if runner.condemned || runner.start == Start::Failed || runner.has_lost_its_node() {
         return true;
     }
     if runner.pod.is_none() {

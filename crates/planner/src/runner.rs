@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Exit, Grace, Pod, PodState, Ticket, clock::Attempt, jobs::Assignment};
+use crate::{
+    Disruption, Exit, Grace, Pod, PodState, Ticket, clock::Attempt, exits::Inquiry,
+    jobs::Assignment, lookup::Lookup,
+};
 
 /// Where this process is in starting a runner.
 #[derive(Debug, PartialEq)]
@@ -40,10 +43,19 @@ pub struct Runner {
     pub marked_busy: Option<Option<u64>>,
     /// It was chosen to go for lack of demand.
     pub surplus: bool,
-    /// When GitHub let go of it.
-    pub deregistered: Option<Timestamp>,
+    /// The question that comes before its pod is deleted, or that pod's grace is cut short.
+    pub lookup: Option<Lookup>,
+    /// It is to be deleted, unless word of a job comes first.
+    pub retiring: bool,
     pub marked_retiring: bool,
     pub deleted: Option<Grace>,
+    /// When we learned that its pod is being deleted.
+    pub deleted_at: Timestamp,
+    /// Its job completed longer ago than a runner needs to exit.
+    pub hung: bool,
+    pub inquiry: Option<Inquiry>,
+    /// Its registration is now a leftover's to remove.
+    pub released: bool,
     /// It was being deleted before it ended, so its end says nothing about the set.
     pub sent_away: bool,
     pub gone: bool,
@@ -80,9 +92,14 @@ impl Runner {
             assignment: None,
             marked_busy: None,
             surplus: false,
-            deregistered: None,
+            lookup: None,
+            retiring: false,
             marked_retiring: false,
             deleted: None,
+            deleted_at: born,
+            hung: false,
+            inquiry: None,
+            released: false,
             sent_away: false,
             gone: false,
             offline_since: None,
@@ -100,23 +117,30 @@ impl Runner {
     pub fn see(&mut self, pod: Pod, now: Timestamp) -> bool {
         let changed = std::mem::discriminant(self.state()) != std::mem::discriminant(&pod.state);
         if changed {
-            self.state_since = now;
+            (self.state_since, self.lookup) = (now, None);
         }
         self.id = self.id.or(pod.runner_id);
         self.busy |= pod.busy;
         if pod.busy && self.marked_busy.flatten().is_none() {
             self.marked_busy = Some(pod.job_id);
         }
-        self.deregistered = self.deregistered.or(pod.retiring);
+        self.retiring |= pod.retiring.is_some();
         self.marked_retiring |= pod.retiring.is_some();
         if let Some(seconds) = pod.deleting {
-            let short =
-                seconds <= Grace::SHORT_SECONDS.into() || self.deleted == Some(Grace::Short);
-            self.deleted = Some(if short { Grace::Short } else { Grace::Guarded });
+            let is_short = seconds <= Grace::SHORT_SECONDS.into();
+            self.see_deleted(if is_short { Grace::Short } else { Grace::Guarded }, now);
         }
         self.sent_away |= self.deleted.is_some() && self.exit().is_none();
         self.pod = Some(pod);
         changed
+    }
+
+    /// Takes in that its pod is being deleted. A grace period can only get shorter.
+    pub fn see_deleted(&mut self, grace: Grace, now: Timestamp) {
+        if self.deleted.is_none() {
+            (self.deleted_at, self.lookup) = (now, None);
+        }
+        self.deleted = self.deleted.max(Some(grace));
     }
 
     /// Takes in that a pod of its name is gone. If that can have been an earlier one, the runner
@@ -135,7 +159,8 @@ impl Runner {
         if self.assignment.as_ref().is_none_or(|before| before.job != assignment.job) {
             self.doubted_since = None;
         }
-        self.busy = true;
+        (self.busy, self.inquiry, self.lookup) = (true, None, None);
+        self.hung &= assignment.completed.is_some();
         self.assignment = Some(assignment);
     }
 
@@ -159,14 +184,53 @@ impl Runner {
         self.is_running() && self.state_since + span <= time
     }
 
-    /// Whether it counts against the caps.
+    pub fn disruption(&self) -> Option<Disruption> {
+        self.pod.as_ref()?.disruption
+    }
+
+    pub fn has_lost_its_node(&self) -> bool {
+        self.disruption() == Some(Disruption::NodeLost)
+    }
+
+    /// Whether it counts against the caps. A pod that is being deleted may still run a job.
     pub fn is_live(&self) -> bool {
-        !self.gone && self.deleted.is_none() && self.exit().is_none()
+        let is_written_off = self.deleted.is_some() && (self.hung || self.has_lost_its_node());
+        !self.gone && self.exit().is_none() && !is_written_off
     }
 
     /// Whether a job can count on it.
     pub fn is_available(&self) -> bool {
-        self.is_live() && !self.busy && self.deregistered.is_none()
+        self.is_live() && !self.busy && !self.retiring && self.deleted.is_none()
+    }
+
+    /// Whether it counts against the caps only until it has stopped.
+    pub fn is_leaving(&self) -> bool {
+        self.is_live() && !self.busy && !self.is_available()
+    }
+
+    /// The open question to GitHub about it, which begins `now` if there is none.
+    pub fn lookup(&mut self, now: Timestamp) -> &Lookup {
+        self.lookup.get_or_insert(Lookup { since: now, answer: None })
+    }
+
+    /// Whether its container can have started, for which it needs a node and a config.
+    pub fn may_have_started(&self) -> bool {
+        let may_have_config = match self.start {
+            Start::Creating(_) | Start::Registering { .. } => false,
+            Start::Failed => self.id.is_some(),
+            Start::Done | Start::Inherited => true,
+        };
+        may_have_config && !matches!(self.state(), PodState::Unschedulable(_))
+    }
+
+    /// Whether its container may be running, whatever became of its pod.
+    pub fn may_run(&self) -> bool {
+        // Kubernetes marks the pods of a deleted node as failed, without knowing.
+        self.may_have_started() && (self.exit().is_none() || self.has_lost_its_node())
+    }
+
+    pub fn has_finished_its_job(&self) -> bool {
+        self.busy && (self.exit().is_some_and(Exit::is_clean) || self.completed().is_some())
     }
 
     pub fn has_call_under_way(&self) -> bool {
@@ -179,11 +243,10 @@ impl Runner {
 
     /// Whether GitHub may have a registration under its name. A failed call may have made one.
     pub fn may_be_registered(&self) -> bool {
-        self.deregistered.is_none()
-            && match self.start {
-                Start::Creating(_) => false,
-                Start::Registering { .. } => self.github_call.failures > 0,
-                Start::Failed | Start::Done | Start::Inherited => true,
-            }
+        match self.start {
+            Start::Creating(_) => false,
+            Start::Registering { .. } => self.github_call.failures > 0,
+            Start::Failed | Start::Done | Start::Inherited => true,
+        }
     }
 }

@@ -30,8 +30,8 @@ impl Planner {
 
         while let Some((_, Reverse(key))) = line.pop() {
             let Some(pool) = self.pools.get_mut(&key) else { continue };
-            let (install, budgets) = (&self.install, &mut self.budgets);
-            let mut turn = Turn { install, budgets, steps, clock, awaits_ticket: false };
+            let (install, jobs, budgets) = (&self.install, &self.jobs, &mut self.budgets);
+            let mut turn = Turn { install, jobs, budgets, steps, clock, awaits_ticket: false };
             let denied = start_one(pool, room, &mut turn).err();
             clock = turn.clock;
             if pool.denied != denied.flatten() {

@@ -39,7 +39,8 @@ impl Pool {
                 && (runner.born >= failing.last
                     || matches!(runner.start, Start::Registering { .. }))
         };
-        usize::from(!self.runners.values().any(is_probe) && clock.reached(failing.retry_at))
+        let is_probing = self.demand.unexplained > 0 || self.runners.values().any(is_probe);
+        usize::from(!is_probing && clock.reached(failing.retry_at))
     }
 
     pub fn start(&mut self, ticket: Ticket, turn: &mut Turn) {

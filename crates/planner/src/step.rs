@@ -1,7 +1,9 @@
 //! What the planner asks for, and the answers that it expects. Every step but `Tell` gets exactly
 //! one [`Outcome`].
 
-use startline_model::{Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, Setback};
+use startline_model::{
+    Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, Setback, runner_log::Ending,
+};
 
 use crate::{Claim, ClaimRecord, Ticket};
 
@@ -51,6 +53,13 @@ pub enum Action {
         pod_uid: String,
         ticket: Ticket,
     },
+    /// Read the runner at GitHub. Without an `id`, it is found by its name.
+    LookUp {
+        id: Option<u64>,
+        ticket: Ticket,
+    },
+    /// Read the end of the runner container's log.
+    ReadLog,
     Deregister {
         id: Option<u64>,
         ticket: Ticket,
@@ -65,16 +74,28 @@ pub enum Change {
     Delete(Grace),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How long a deleted pod may take to stop, longest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grace {
-    /// The pod's own: its preStop hook waits for a job that we have not heard of.
+    /// As long as a job may run, whatever the pod's template says. The guard in the pod lets an idle
+    /// runner stop at once, and waits for a job that we have not heard of.
     Guarded,
-    /// [`Grace::SHORT_SECONDS`], for a pod whose job is known to be over.
+    /// For a pod whose job is over, or cannot be saved.
     Short,
+    /// None, for a pod that cannot have a job and whose kubelet does not answer.
+    Force,
 }
 
 impl Grace {
     pub const SHORT_SECONDS: u32 = 10;
+
+    pub fn seconds(self) -> u32 {
+        match self {
+            Self::Guarded => startline_model::LONGEST_JOB_SECONDS,
+            Self::Short => Self::SHORT_SECONDS,
+            Self::Force => 0,
+        }
+    }
 }
 
 /// Something that happened once, for an Event and a metric.
@@ -89,10 +110,12 @@ pub struct Notice {
 impl Notice {
     /// A busy runner's container failed.
     pub const RUNNER_DIED: &str = "RunnerDied";
-    /// A busy runner's pod vanished.
+    /// A busy runner's pod vanished, or was ended from outside.
     pub const RUNNER_LOST: &str = "RunnerLost";
+    /// A runner was still there long after its job had completed.
+    pub const RUNNER_HUNG: &str = "RunnerHung";
     /// The reasons that are no condition's.
-    pub const OWN_REASONS: [&str; 2] = [Self::RUNNER_DIED, Self::RUNNER_LOST];
+    pub const OWN_REASONS: [&str; 3] = [Self::RUNNER_DIED, Self::RUNNER_LOST, Self::RUNNER_HUNG];
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -125,6 +148,7 @@ impl Outcome {
                 result:
                     Done::Created(Err(setback))
                     | Done::Registered(_, Err(setback))
+                    | Done::LookedUp(_, Err(setback))
                     | Done::Deregistered(_, Err(setback)),
                 ..
             } => Some(setback),
@@ -156,6 +180,10 @@ pub enum Done {
     /// With the pod's uid. After `Retry` the pod may or may not exist.
     Created(Result<String, Setback>),
     Registered(Ticket, Result<Registration, Setback>),
+    /// With `None` if the runner is not registered.
+    LookedUp(Ticket, Result<Option<ListedRunner>, Setback>),
+    /// With `None` if the log cannot be read, or says nothing that we know.
+    LogRead(Option<Ending>),
     Deregistered(Ticket, Result<Removal, Setback>),
     Changed(Change, Effect),
 }

@@ -1,14 +1,18 @@
 //! The packaged product on a real kubelet. `make e2e` runs this inside node/isolate.sh.
 
+mod deletions;
+mod lifecycle;
+mod modes;
 mod node;
 mod site;
-mod steps;
+mod stopping;
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::Instant;
 
-use futures::FutureExt;
+use futures::{FutureExt, future::LocalBoxFuture};
 use startline_harness::Cluster;
 
 use node::Node;
@@ -16,22 +20,77 @@ use site::{Dist, Site};
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let folders: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
-    let Ok([dist, test_images]) = <[PathBuf; 2]>::try_from(folders) else {
+    let Ok([dist, test_images, only]) =
+        <[String; 3]>::try_from(Vec::from_iter(std::env::args().skip(1)))
+    else {
         eprintln!("This program runs only through `make e2e`.");
         return ExitCode::FAILURE;
     };
-    let dist = Dist(dist);
-    let images = [dist.image(), test_images.join("pause.tar"), test_images.join("runner.tar")];
+    let dist = Dist(dist.into());
+    let mut images = vec![dist.image()];
+    images.extend(
+        ["busybox", "runner", "dind"].map(|it| Path::new(&test_images).join(format!("{it}.tar"))),
+    );
     let node = Node::start(&images).await;
     println!("ok  a real kubelet and containerd are up");
 
     let site = Site::new(&node.cluster, dist).await;
-    if let Err(failure) = AssertUnwindSafe(steps::all(&site)).catch_unwind().await {
+    if let Err(failure) = AssertUnwindSafe(take_steps(&site, &only)).catch_unwind().await {
         describe(&node.cluster).await;
         resume_unwind(failure);
     }
     ExitCode::SUCCESS
+}
+
+/// Each step leaves the site as it found it, with the set `linux` and no pod.
+async fn take_steps(site: &Site, only: &str) {
+    fn step<'a>(
+        name: &'a str,
+        check: impl Future<Output = ()> + 'a,
+    ) -> (&'a str, LocalBoxFuture<'a, ()>) {
+        (name, check.boxed_local())
+    }
+    let install =
+        step("Helm installs the image under restricted Pod Security", lifecycle::install(site));
+    let steps = [
+        step(
+            "a delivery becomes a pod that runs a step, and nothing is left",
+            lifecycle::one_job(site),
+        ),
+        step("a pod that is deleted mid-job finishes the job", stopping::busy_pod(site)),
+        step("an idle pod that is deleted runs its own hook and stops", stopping::idle_pod(site)),
+        step(
+            "an unseen job outlasts a scale-down, a short grace and a drain",
+            stopping::scale_down(site),
+        ),
+        step(
+            "a deletion with a deadline has GitHub fail the job at once",
+            stopping::deadline(site),
+        ),
+        step("an outdated runner is named from its log", lifecycle::outdated_runner(site)),
+        step("the runner, git and node trust a private CA, past a proxy", modes::private_ca(site)),
+        step(
+            "dind: a job's container reads the work folder, even after a deletion",
+            modes::dind(site),
+        ),
+        step("kubernetes mode: a job's pods are kept from a drain", modes::kubernetes(site)),
+        step("100 deletions, from before the offer to the first step", deletions::all(site)),
+        step(
+            "an upgrade mid-job disturbs nothing, and the in-cluster webhook and sweeper work",
+            lifecycle::upgrade(site),
+        ),
+        step(
+            "uninstalling mid-job spares the job and leaves no idle runner",
+            lifecycle::uninstall(site),
+        ),
+    ];
+    let chosen: Vec<_> = steps.into_iter().filter(|(name, _)| name.contains(only)).collect();
+    assert!(!chosen.is_empty(), "no step has {only:?} in its name");
+    for (name, check) in [install].into_iter().chain(chosen) {
+        let start = Instant::now();
+        check.await;
+        println!("ok  {name} ({:.1} s)", start.elapsed().as_secs_f64());
+    }
 }
 
 async fn describe(cluster: &Cluster) {
@@ -39,7 +98,7 @@ async fn describe(cluster: &Cluster) {
         "get pods,jobs,scalesets,scaletargets --all-namespaces",
         "get events --all-namespaces --field-selector=type=Warning",
         "logs --namespace=startline --selector=app.kubernetes.io/name=startline --prefix --tail=40",
-        "logs --namespace=runners --selector=startline.dev/key --prefix",
+        "logs --namespace=runners --selector=startline.dev/key --prefix --all-containers --tail=40",
     ] {
         let answer = cluster.kubectl(&question.split(' ').collect::<Vec<_>>()).await;
         eprintln!("---- kubectl {question} ----\n{}{}", answer.stdout, answer.stderr);

@@ -14,7 +14,8 @@ const API_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 pub const GITHUB_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 2);
 
 const WORKLOAD_CONTROLLERS: &str = "deployment-controller,replicaset-controller,job-controller,\
-    cronjob-controller,root-ca-certificate-publisher-controller";
+    cronjob-controller,root-ca-certificate-publisher-controller,ephemeral-volume-controller,\
+    persistentvolume-binder-controller,persistentvolumeclaim-protection-controller";
 
 pub struct Node {
     pub cluster: Cluster,

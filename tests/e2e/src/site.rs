@@ -3,18 +3,30 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use startline_github_double::{Github, Hook, Options, Status};
+use startline_github_double::{Github, Hook, JobSpec, Options, Status};
 use startline_harness::{
     Cluster, FunctionUrl, Namespace, WEBHOOK_SECRET, command, eventually, merged, name_of, run,
-    scratch_dir, scratch_file,
+    scratch_dir, scratch_file, throughout,
 };
 
 use crate::node::GITHUB_ADDRESS;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const LABEL: &str = "linux";
+/// Longer than an unguarded runner takes to be signalled and cancel its job.
+const WATCH: Duration = Duration::from_secs(8);
+
+/// The runner's container, with these fields added.
+pub fn runner(fields: Value) -> Value {
+    merged(json!({"name": "runner", "image": "localhost/runner:1"}), fields)
+}
+
+pub fn job() -> JobSpec {
+    JobSpec::new(&[LABEL])
+}
 
 /// The folder that `make package` filled.
 pub struct Dist(pub PathBuf);
@@ -43,13 +55,18 @@ fn architecture() -> &'static str {
     if cfg!(target_arch = "aarch64") { "arm64" } else { "x86_64" }
 }
 
+pub async fn succeeded(github: &Github, job: u64) {
+    let conclusion = eventually("the job to end", async || github.job(job).conclusion).await;
+    assert_eq!(conclusion, "success", "{}", github.job(job).step_logs.concat());
+}
+
 pub struct Site {
     pub github: Github,
     pub hook: u64,
     pub home: Namespace,
     pub runners: Namespace,
     dist: Dist,
-    _function: FunctionUrl,
+    pub function: FunctionUrl,
 }
 
 impl Site {
@@ -74,7 +91,7 @@ impl Site {
         ));
 
         let runners = Namespace { name: "runners".into(), ..home.clone() };
-        Self { github, hook, home, runners, dist, _function: function }
+        Self { github, hook, home, runners, dist, function }
     }
 
     /// Installs or upgrades the startline chart, with these values added.
@@ -87,62 +104,75 @@ impl Site {
         self.helm_upgrade("startline", &self.dist.chart("startline"), merged(base, values)).await;
     }
 
-    /// Installs or upgrades the one set.
-    pub async fn deploy_set(&self, min_runners: u32) {
-        let runner =
-            json!({"name": "runner", "image": "localhost/runner:1", "imagePullPolicy": "Never"});
-        let values = json!({
+    /// Installs or upgrades the one set, with these values added, and waits until it is ready.
+    pub async fn deploy_set(&self, values: Value) {
+        self.apply_set(values).await;
+        self.home.ready(LABEL).await;
+    }
+
+    pub async fn apply_set(&self, values: Value) {
+        let base = json!({
             "githubConfigUrl": "https://github.com/acme",
             "githubApiUrl": self.github.api_url(),
             "githubConfigSecret": "github",
             "runnerNamespace": self.runners.name,
-            "minRunners": min_runners,
             "scaleDownDelay": "2s",
-            "template": {"spec": {"containers": [runner]}},
+            "template": {"spec": {"containers": [runner(json!({}))]}},
         });
-        self.helm_upgrade(LABEL, &self.dist.chart("startline-scale-set"), values).await;
-        let ready = ["wait", "--for=condition=Ready", "scalesets", "--all", "--timeout=90s"];
-        self.home.kubectl(&ready).await.success();
+        let chart = self.dist.chart("startline-scale-set");
+        self.helm_upgrade(LABEL, &chart, merged(base, values)).await;
+    }
+
+    /// Brings back the plain set, with no pod.
+    pub async fn reset(&self) {
+        self.deploy_set(json!({})).await;
+        self.nothing_is_left().await;
     }
 
     async fn helm_upgrade(&self, release: &str, chart: &Path, values: Value) {
         let values =
             format!("--values={}", scratch_file("values.json", values.to_string()).display());
         let chart = chart.to_str().expect("UTF-8");
-        let upgrade = ["upgrade", "--install", "--wait", "--timeout=100s", release, chart, &values];
+        let wait = format!("--wait={}", if release == LABEL { "hookOnly" } else { "watcher" });
+        let upgrade = ["upgrade", "--install", &wait, "--timeout=100s", release, chart, &values];
         self.home.helm(&upgrade).await.success();
     }
 
-    pub fn queue(&self) -> u64 {
-        self.github.queue("acme/api", &[LABEL])
+    pub fn queue(&self, job: JobSpec) -> u64 {
+        self.github.queue_job("acme/api", job)
     }
 
-    /// Waits until a pod's worker process has the job, and returns the pod's name.
+    /// Waits until a pod's worker has set the job up, and returns the pod's name.
     pub async fn running(&self, job: u64) -> String {
-        let pod =
-            eventually("a runner to take the job", async || self.github.job(job).runner_name).await;
-        eventually("the runner to start the job", async || {
-            let log = self.runners.kubectl(&["logs", &pod]).await.stdout;
-            log.contains(&format!("Running job: {job}")).then_some(()).ok_or(log)
+        let set_up =
+            async || Some(self.github.job(job)).filter(|it| !it.step_logs.is_empty())?.runner_name;
+        eventually("a runner to start the job", set_up).await
+    }
+
+    /// Waits for an idle runner that polls, and is none of those `taken`.
+    pub async fn idle_runner(&self, taken: impl Fn(&str) -> bool) -> String {
+        eventually("an idle runner", async || {
+            let mut runners = self.github.runners().into_iter();
+            runners.find(|it| {
+                it.is_idle() && !it.polls_disabling_update.is_empty() && !taken(&it.name)
+            })
+        })
+        .await
+        .name
+    }
+
+    pub async fn goes_on(&self, job: u64) {
+        throughout(WATCH, "the job to go on", async || {
+            let job = self.github.job(job);
+            if job.status == Status::InProgress && !job.killed { Ok(()) } else { Err(job) }
         })
         .await;
-        pod
     }
 
-    pub async fn idle_runner(&self) -> String {
-        let idle = async || self.github.runners().into_iter().find(|runner| runner.is_idle());
-        eventually("an idle runner", idle).await.name
-    }
-
-    pub fn is_undisturbed(&self, job: u64) -> bool {
-        let job = self.github.job(job);
-        job.status == Status::InProgress && !job.killed
-    }
-
-    /// Lets the job's last step end, which it must have lived to see.
-    pub fn finish(&self, job: u64) {
-        assert!(self.is_undisturbed(job), "the job was killed: {:?}", self.github.job(job));
+    /// Lets the job end, and sees it succeed.
+    pub async fn finish(&self, job: u64) {
         self.github.finish(job);
+        succeeded(&self.github, job).await;
     }
 
     pub async fn pod_gone(&self, pod: &str) {

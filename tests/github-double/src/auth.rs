@@ -289,13 +289,15 @@ pub(crate) fn rsa_key() -> KeyPair {
     KeyPair::generate_for(&PKCS_RSA_SHA256).expect("generate an RSA key")
 }
 
-fn pkcs1_pem(key: &KeyPair) -> String {
+pub(crate) fn pkcs1_der(key: &KeyPair) -> &[u8] {
     // PKCS#8 wraps the PKCS#1 key in a header whose length is fixed for RSA-2048.
     const PKCS8_HEADER: usize = 26;
-    let lines: Vec<_> = key.serialized_der()[PKCS8_HEADER..]
-        .chunks(48)
-        .map(|line| BASE64_STANDARD.encode(line))
-        .collect();
+    &key.serialized_der()[PKCS8_HEADER..]
+}
+
+fn pkcs1_pem(key: &KeyPair) -> String {
+    let lines: Vec<_> =
+        pkcs1_der(key).chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
     let label = "RSA PRIVATE KEY";
     format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n"))
 }

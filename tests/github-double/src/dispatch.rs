@@ -1,6 +1,17 @@
 //! Which runner gets which job.
 
+use jiff::Timestamp;
+
 use crate::{Github, Job, Runner, Status, world::World};
+
+/// A job that a real runner may acquire. No other runner gets it meanwhile.
+#[derive(Clone, Debug)]
+pub(crate) struct Offer {
+    pub job: u64,
+    /// A poll has carried it.
+    pub sent: bool,
+    made_at: Timestamp,
+}
 
 impl World {
     /// Gives each idle runner the oldest job that it can take.
@@ -9,11 +20,38 @@ impl World {
             return;
         }
         let idle = self.runners.live.values().filter(|runner| runner.is_idle());
-        for runner in idle.map(|runner| runner.id).collect::<Vec<_>>() {
-            let mut queue = self.jobs.queued.iter().map(|id| &self.jobs.all[id]);
+        let idle = idle.map(|runner| runner.id).filter(|id| self.version_refusal(*id).is_none());
+        let offers = self.runners.live.values().filter_map(|runner| runner.offer.as_ref());
+        let mut offered: Vec<_> = offers.map(|offer| offer.job).collect();
+        for runner in idle.collect::<Vec<_>>() {
+            let queue = self.jobs.queued.iter().filter(|id| !offered.contains(id));
+            let mut queue = queue.map(|id| &self.jobs.all[id]);
             if let Some(job) = queue.find(|job| self.can_take(&self.runners.live[&runner], job)) {
+                offered.push(job.id);
                 self.assign(job.id, runner);
             }
+        }
+    }
+
+    /// The runners that have not acquired their offers in time.
+    pub fn expired_offers(&self) -> Vec<u64> {
+        let lifetime = self.options.quirks.offer_lifetime;
+        let is_late = |runner: &&Runner| {
+            runner.offer.as_ref().is_some_and(|offer| offer.made_at + lifetime < self.now())
+        };
+        self.runners.live.values().filter(is_late).map(|runner| runner.id).collect()
+    }
+
+    pub fn withdraw_offer(&mut self, runner: u64) {
+        let job = self.runners.known_mut(runner).offer.take().map(|offer| offer.job);
+        if let Some(job) = job.filter(|job| self.jobs.queued.contains(job)) {
+            self.requeue(job);
+        }
+    }
+
+    fn requeue(&mut self, job: u64) {
+        if self.options.quirks.requeue_sends_event {
+            self.announce(job, "queued");
         }
     }
 
@@ -35,6 +73,7 @@ impl World {
             && self.accounts.covers(&runner.scope, &job.repo)
             && self.accounts.admits(group, &job.repo)
             && !self.is_held(job)
+            && !self.jobs.passed_over.contains(&runner.name)
     }
 
     fn is_held(&self, job: &Job) -> bool {
@@ -44,10 +83,19 @@ impl World {
         run.abandoned || run.max_parallel.is_some_and(|most| running() >= most)
     }
 
-    fn assign(&mut self, id: u64, runner: u64) {
+    /// The stand-in acquires a job at once.
+    fn assign(&mut self, job: u64, runner: u64) {
+        let made_at = self.now();
+        match self.runners.known_mut(runner) {
+            real if real.is_real() => real.offer = Some(Offer { job, sent: false, made_at }),
+            _ => self.start_job(job, runner),
+        }
+    }
+
+    pub fn start_job(&mut self, id: u64, runner: u64) {
         let now = self.now();
         let runner = self.runners.live.get_mut(&runner).expect("no such runner");
-        runner.job = Some(id);
+        (runner.job, runner.offer) = (Some(id), None);
         let job = self.jobs.get_mut(id);
         job.runner_id = Some(runner.id);
         job.runner_name = Some(runner.name.clone());
@@ -82,10 +130,19 @@ impl Github {
 
     /// What happens when a runner does not take the job that it was offered within a minute.
     pub fn requeue(&self, job: u64) {
+        self.shared.update(|world| world.requeue(job));
+    }
+
+    /// Offers the job to the named real runner if that is still idle, and says whether it was.
+    pub fn offer(&self, job: u64, runner: &str) -> bool {
         self.shared.update(|world| {
-            if world.options.quirks.requeue_sends_event {
-                world.announce(job, "queued");
-            }
-        });
+            let idle = world.runners.named(runner).filter(|it| it.is_idle()).map(|it| it.id);
+            idle.map(|runner| world.assign(job, runner)).is_some()
+        })
+    }
+
+    /// From now on the named runner gets no job, although it reads as online and idle.
+    pub fn pass_over(&self, runner: &str) {
+        self.shared.update(|world| world.jobs.passed_over.insert(runner.into()));
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::{Github, auth::owned, world::World};
+use crate::{Github, Runner, Step, auth::owned, world::World};
 
 /// Real job and run ids are past 32 bits.
 const FIRST_ID: u64 = 50_000_000_000;
@@ -25,6 +25,10 @@ pub struct JobSpec {
     pub skipped: bool,
     /// Succeeds after running this long. Without it, the job runs until [`Github::finish`].
     pub duration: Option<Duration>,
+    /// What a real runner does in place of waiting for one of those two.
+    pub steps: Vec<Step>,
+    /// The image in which a real runner runs the steps.
+    pub container: Option<String>,
 }
 
 impl JobSpec {
@@ -50,6 +54,20 @@ impl JobSpec {
 
     pub fn lasting(self, duration: Duration) -> Self {
         Self { duration: Some(duration), ..self }
+    }
+
+    pub fn step(mut self, step: Step) -> Self {
+        self.steps.push(step);
+        self
+    }
+
+    /// Adds a `run:` step.
+    pub fn running(self, script: &str) -> Self {
+        self.step(Step::Run(script.into()))
+    }
+
+    pub fn in_container(self, image: &str) -> Self {
+        Self { container: Some(image.into()), ..self }
     }
 }
 
@@ -86,6 +104,12 @@ pub struct Job {
     pub runner_group: Option<(u64, String)>,
     /// Its runner was stopped or vanished while it ran.
     pub killed: bool,
+    /// It was killed because someone deleted its runner's registration.
+    pub lost_its_registration: bool,
+    /// The log of each of its steps, as a real runner uploaded it.
+    pub step_logs: Vec<String>,
+    /// [`Github::finish`] was called while a real runner had it.
+    pub(crate) may_finish: bool,
     pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub completed_at: Option<Timestamp>,
@@ -110,6 +134,8 @@ pub(crate) struct Jobs {
     pub queued: BTreeSet<u64>,
     pub running: BTreeSet<u64>,
     pub dispatch_paused: bool,
+    /// The names of runners that get no job.
+    pub passed_over: BTreeSet<String>,
 }
 
 impl Jobs {
@@ -181,6 +207,9 @@ impl World {
             runner_name: None,
             runner_group: None,
             killed: false,
+            lost_its_registration: false,
+            step_logs: Vec::new(),
+            may_finish: false,
             created_at,
             started_at: None,
             completed_at: None,
@@ -214,15 +243,22 @@ impl World {
             return;
         }
         (job.conclusion, job.completed_at) = (Some(conclusion), Some(now));
-        if let Some(runner) = job.runner_id {
+        if let Some(runner) = job.runner_id.filter(|_| !self.options.quirks.keeps_used_runners) {
             self.runners.remove(runner);
         }
         self.set_status(id, Status::Completed, "completed");
     }
 
+    /// The real runner that is at work on the job, and will say how it ends.
+    fn real_runner_of(&self, job: &Job) -> Option<&Runner> {
+        self.runners.live.get(&job.runner_id?).filter(|runner| runner.is_real() && !job.killed)
+    }
+
     pub fn jobs_due(&self) -> Vec<u64> {
-        let due =
-            |job: &Job| Some(job.started_at? + job.spec.duration? <= self.now() && !job.killed);
+        let due = |job: &Job| {
+            let is_over = job.started_at? + job.spec.duration? <= self.now();
+            Some(is_over && !job.killed && self.real_runner_of(job).is_none())
+        };
         self.jobs
             .running
             .iter()
@@ -294,13 +330,22 @@ impl Github {
         self.shared.update(|world| world.set_status(job, Status::Queued, "queued"));
     }
 
-    /// Ends the job with success. Its runner is deregistered and told to exit.
+    /// Ends the job with success: on the stand-in at once, on a real runner through
+    /// [`Step::UntilFinished`].
     pub fn finish(&self, job: u64) {
-        self.conclude(job, "success");
+        self.shared.update(|world| match world.real_runner_of(&world.jobs.all[&job]) {
+            Some(_) => world.jobs.get_mut(job).may_finish = true,
+            None => world.complete(job, "success"),
+        });
     }
 
     pub fn cancel(&self, job: u64) {
-        self.conclude(job, "cancelled");
+        self.shared.update(|world| {
+            match world.real_runner_of(&world.jobs.all[&job]).map(|runner| runner.id) {
+                Some(runner) => world.runners.known_mut(runner).must_cancel = true,
+                None => world.complete(job, "cancelled"),
+            }
+        });
     }
 
     pub fn conclude(&self, job: u64, conclusion: &'static str) {

@@ -1,4 +1,4 @@
-//! A stateful stand-in for GitHub: the REST API, signed webhooks, and the dispatch of jobs to runners.
+//! A stateful stand-in for GitHub: the REST API, signed webhooks, and the job service for runners.
 //!
 //! ```no_run
 //! # use startline_github_double::{Github, Hook};
@@ -20,7 +20,8 @@
 //! | make credentials | [`Github::admin_token`], [`Github::add_app`] |
 //! | see the Apps that a browser created | [`Github::manifest_apps`] |
 //! | play workflows | [`Github::queue`], [`JobSpec`] |
-//! | be a runner | [`Session`], which also describes the routes for a runner in a real pod |
+//! | be a runner | [`Session`] |
+//! | give GitHub's real runner something to do | [`Step`], [`Job::output`] |
 //! | lose, delay, repeat or reorder deliveries | [`Fate`] |
 //! | fail calls, or see which were made | [`Fault`], [`Github::calls`] |
 //! | change limits and undocumented behaviour | [`Limits`], [`Quirks`] |
@@ -37,6 +38,8 @@ mod deprecations;
 mod dispatch;
 mod faults;
 mod hooks;
+mod jit_config;
+mod job_service;
 mod jobs;
 mod limits;
 mod manifest;
@@ -54,6 +57,7 @@ pub use auth::{ALL_PERMISSIONS, App, Caller};
 pub use deliveries::{Delivery, Fate, sign};
 pub use faults::{Call, Fault};
 pub use hooks::{Event, Format, Hook};
+pub use job_service::Step;
 pub use jobs::{Job, JobSpec, Status};
 pub use limits::Limits;
 pub use manifest::ManifestApp;
@@ -61,7 +65,7 @@ pub use options::{Options, Quirks};
 pub use proxy::Proxy;
 pub use runners::Runner;
 pub use schemas::{Schemas, shared_dir};
-pub use session::{Refused, RunnerState, Session};
+pub use session::{Refused, RunnerState, STAND_IN_VERSION, Session};
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -87,6 +91,8 @@ impl Github {
     }
 
     pub async fn with(options: Options) -> Self {
+        // Now, so that no registration is slow for it.
+        std::sync::LazyLock::force(&jit_config::RUNNER_KEY);
         let listener = TcpListener::bind(options.bind).await.expect("bind the GitHub double");
         let address = listener.local_addr().expect("a bound socket has an address");
         let (tls, ca_pem) = options.tls.then(|| server::tls(address.ip())).unzip();

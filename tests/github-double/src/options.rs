@@ -18,6 +18,8 @@ pub struct Options {
     pub tls: bool,
     /// Reported by `/meta` and in headers. Before 3.10 there are no JIT runners.
     pub ghes_version: Option<String>,
+    /// The name by which runners reach the job service, in place of the double's address.
+    pub job_service_host: Option<String>,
     pub limits: Limits,
     pub quirks: Quirks,
 }
@@ -30,6 +32,7 @@ impl Default for Options {
             base_path: String::new(),
             tls: false,
             ghes_version: None,
+            job_service_host: None,
             limits: Limits::default(),
             quirks: Quirks::default(),
         }
@@ -47,6 +50,11 @@ impl Options {
             limits: Limits::off(),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn job_service_origin(&self, origin: &str) -> String {
+        let address = self.bind.ip().to_string();
+        origin.replace(&address, self.job_service_host.as_ref().unwrap_or(&address))
     }
 
     pub(crate) fn has_jit(&self) -> bool {
@@ -69,6 +77,16 @@ pub struct Quirks {
     /// `DisableUpdate` in the JIT config.
     pub jit_disables_update: bool,
     pub max_runner_name: Option<usize>,
+    /// For this long after its job started, a runner reads as not busy and can be deleted.
+    pub busy_lags: Duration,
+    /// How long the replies to a real runner's `acquirejob` and `renewjob` take.
+    pub acquire_takes: Duration,
+    /// After this long, a job that a real runner has not acquired is queued again.
+    pub offer_lifetime: Duration,
+    /// A registration is dropped as soon as its runner connects.
+    pub drops_new_runners: bool,
+    /// A runner stays registered, and busy, after its job has completed.
+    pub keeps_used_runners: bool,
     /// Deleting a runner that is gone gives 204 instead of 404.
     pub deleting_twice_succeeds: bool,
     /// The 422 for a busy runner uses its older wording.
@@ -98,6 +116,11 @@ impl Default for Quirks {
             jit_lifetime: Some(Duration::from_hours(1)),
             jit_disables_update: false,
             max_runner_name: Some(64),
+            busy_lags: Duration::ZERO,
+            acquire_takes: Duration::ZERO,
+            offer_lifetime: Duration::from_mins(1),
+            drops_new_runners: false,
+            keeps_used_runners: false,
             deleting_twice_succeeds: false,
             old_busy_wording: false,
             hides_forbidden: false,

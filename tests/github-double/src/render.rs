@@ -34,12 +34,12 @@ fn linked(mut object: Value, url: &str, names: &str) -> Value {
     object
 }
 
-pub(crate) fn runner(runner: &Runner) -> Value {
+pub(crate) fn runner(runner: &Runner, busy: bool) -> Value {
     json!({
         "id": runner.id, "name": runner.name, "runner_group_id": runner.group, "ephemeral": true,
         "os": if runner.connections == 0 { "unknown" } else { "Linux" },
         "status": if runner.online { "online" } else { "offline" },
-        "busy": runner.job.is_some(),
+        "busy": busy, "version": runner.version,
         "labels": runner.labels.iter().map(|name| json!({"name": name, "type": "custom"})).collect::<Value>(),
     })
 }

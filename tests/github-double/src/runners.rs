@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::{
     Github, Scope,
     auth::owned,
+    dispatch::Offer,
     world::{World, random_text},
 };
 
@@ -23,13 +24,26 @@ pub struct Runner {
     pub registered_at: Timestamp,
     /// How often its JIT config was presented. More than once is a fault of whoever holds it.
     pub connections: u32,
+    /// Known once it has connected.
+    pub version: Option<String>,
+    /// For each poll of a real runner: whether it said that it does not update itself.
+    pub polls_disabling_update: Vec<bool>,
     pub(crate) secret: String,
+    /// Only a real runner polls.
     pub(crate) last_poll: Option<Timestamp>,
+    pub(crate) offer: Option<Offer>,
+    /// Its job was cancelled, and it has yet to be told.
+    pub(crate) must_cancel: bool,
 }
 
 impl Runner {
     pub fn is_idle(&self) -> bool {
-        self.online && self.job.is_none()
+        self.online && self.job.is_none() && self.offer.is_none()
+    }
+
+    /// Whether it is GitHub's real runner, which acquires and completes its job by itself.
+    pub(crate) fn is_real(&self) -> bool {
+        self.last_poll.is_some()
     }
 }
 
@@ -46,6 +60,15 @@ impl Runners {
 
     pub fn ever(&self, id: u64) -> Option<&Runner> {
         self.live.get(&id).or_else(|| self.removed.get(&id))
+    }
+
+    pub fn known(&self, id: u64) -> &Runner {
+        self.ever(id).expect("runners are never forgotten")
+    }
+
+    pub fn known_mut(&mut self, id: u64) -> &mut Runner {
+        let runner = self.live.get_mut(&id).or_else(|| self.removed.get_mut(&id));
+        runner.expect("runners are never forgotten")
     }
 
     pub fn remove(&mut self, id: u64) {
@@ -71,11 +94,37 @@ impl World {
             job: None,
             registered_at: self.now(),
             connections: 0,
-            secret: random_text(24),
+            version: None,
+            polls_disabling_update: Vec::new(),
+            // It makes the URLs as long as real ones, which take a config past 4 KB.
+            secret: random_text(96),
             last_poll: None,
+            offer: None,
+            must_cancel: false,
         };
         self.runners.live.insert(runner.id, runner.clone());
         runner
+    }
+
+    /// Whether the REST API calls the runner busy, which it does late.
+    pub fn shows_busy(&self, runner: &Runner) -> bool {
+        let started = runner.job.and_then(|job| self.jobs.all.get(&job)?.started_at);
+        started.is_some_and(|started| started + self.options.quirks.busy_lags <= self.now())
+    }
+
+    /// Deletes a registration. A runner that has a job then cancels it.
+    pub fn deregister(&mut self, id: u64) {
+        self.runners.remove(id);
+        let runner = self.runners.known(id);
+        let Some(job) = runner.job.filter(|job| self.jobs.running.contains(job)) else { return };
+        let (is_real, is_alive) = (runner.is_real(), !self.jobs.all[&job].killed);
+        if is_alive {
+            let state = self.jobs.get_mut(job);
+            (state.killed, state.lost_its_registration) = (true, true);
+            if !is_real {
+                self.complete(job, "cancelled");
+            }
+        }
     }
 }
 
@@ -105,7 +154,7 @@ impl Github {
     /// Deletes a runner as an administrator can, even a busy one.
     pub fn remove_runner(&self, name: &str) {
         self.shared.update(|world| {
-            world.runners.remove(world.runners.named(name).expect("no such runner").id)
+            world.deregister(world.runners.named(name).expect("no such runner").id)
         });
     }
 

@@ -18,8 +18,8 @@ use tokio_rustls::TlsAcceptor;
 use crate::{
     Call, Caller, Fault,
     api::{Reply, Request},
+    job_service::{self, ROUTE_PREFIX},
     limits::CORE,
-    session::ROUTE_PREFIX,
     world::Shared,
 };
 
@@ -80,10 +80,7 @@ async fn respond(
         body: body.collect().await.map_err(io::Error::other)?.to_bytes(),
     };
     let reply = match request.path.strip_prefix(ROUTE_PREFIX) {
-        Some(route) => match shared.update(|world| world.runner_route(route)) {
-            Ok(state) => Reply::text(200, "text/plain", format!("{state}\n")),
-            Err(refused) => Reply::text(410, "text/plain", format!("{refused:?}\n")),
-        },
+        Some(route) => job_service::respond(&shared, route, &request).await,
         // A task of its own, so that a call takes effect even if its caller gives up or dies.
         None => tokio::spawn(rest_call(shared, request))
             .await?

@@ -89,16 +89,24 @@ impl Shared {
         result
     }
 
+    /// Applies a change from which nothing follows, and that wakes no one.
+    pub fn update_quietly<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
+        change(&mut self.world.lock())
+    }
+
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.runtime.spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
-    /// Ends timed jobs, and takes runners that stopped polling offline.
+    /// Ends timed jobs and old offers, and takes runners that stopped polling offline.
     pub async fn keep_time(self: Arc<Self>) {
         loop {
             tokio::time::sleep(TICK).await;
             for job in self.read(World::jobs_due) {
                 self.update(|world| world.complete(job, "success"));
+            }
+            for runner in self.read(World::expired_offers) {
+                self.update(|world| world.withdraw_offer(runner));
             }
             for runner in self.read(World::silent_runners) {
                 self.update(|world| world.disconnect(runner));

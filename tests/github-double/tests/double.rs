@@ -279,7 +279,25 @@ async fn max_parallel_holds_jobs_that_read_as_queued_and_a_dead_runner_stays_bus
 }
 
 #[tokio::test]
-async fn a_runner_in_another_process_works_over_http() {
+async fn a_runner_whose_busy_flag_lags_can_be_deleted_and_loses_its_job() {
+    let github = Github::start().await;
+    let api = Api::new(&github, &github.admin_token());
+    let runner = github.connect(&github.add_runner("acme", "r", &["linux"])).unwrap();
+    let path = format!("/orgs/acme/actions/runners/{}", runner.runner().id);
+    let job = github.queue("acme/api", &["linux"]);
+    assert_eq!(api.send("GET", &path, &Value::Null, "").await.2["busy"], true);
+    assert_eq!(api.send("DELETE", &path, &Value::Null, "").await.0, 422);
+
+    github.set_quirks(|quirks| quirks.busy_lags = Duration::from_mins(1));
+
+    assert_eq!(api.send("GET", &path, &Value::Null, "").await.2["busy"], false);
+    assert_eq!(api.send("DELETE", &path, &Value::Null, "").await.0, 204);
+    let job = github.job(job);
+    assert!(job.lost_its_registration && job.conclusion == Some("cancelled"));
+}
+
+#[tokio::test]
+async fn the_job_service_serves_only_a_runner_that_has_logged_in() {
     use base64::{Engine, prelude::BASE64_STANDARD};
     let github = Github::start().await;
     let decode = |text: &str| {
@@ -288,16 +306,13 @@ async fn a_runner_in_another_process_works_over_http() {
     let settings =
         decode(decode(&github.add_runner("acme", "r", &["linux"]))[".runner"].as_str().unwrap());
     let (http, base) = (Api::new(&github, "").http, settings["ServerUrl"].as_str().unwrap());
-    let ask = async |route: &str| {
-        http.get(format!("{base}/{route}")).send().await.unwrap().text().await.unwrap()
+    let post = async |call: &str, body: &'static str| {
+        http.post(format!("{base}{call}")).body(body).send().await.unwrap().status()
     };
 
-    assert_eq!(ask("connect").await, "idle\n");
-    let job = github.queue("acme/api", &["linux"]);
-    assert_eq!(ask("poll").await, format!("job {job}\n"));
-    assert_eq!(ask("interrupt").await, "done\n");
-    assert!(github.job(job).killed);
-    assert_eq!(ask("connect").await, "Deregistered\n");
+    assert_eq!(post("token", "client_assertion=a.b.c").await, 400);
+    assert_eq!(post("session", "{}").await, 401);
+    assert!(!github.runner("r").unwrap().online);
 }
 
 #[tokio::test]

@@ -168,7 +168,7 @@ impl Process {
         self.signal(Signal::SIGINT);
     }
 
-    fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         let mut child = self.child.lock();
         // Once it has been waited for, its id may be someone else's.
         if matches!(child.try_wait(), Ok(None)) {

@@ -38,7 +38,8 @@ impl Stack {
     async fn start() -> Self {
         let setup = World::setup().on(&Cluster::private(&[]).await).unlimited();
         let setup = setup.timing("auditInterval", "10s").timing("configWait", "10s");
-        let world = setup.timing("exitWait", "5s").start().await;
+        let world = setup.start().await;
+        world.github.set_quirks(|quirks| quirks.busy_lags = Duration::from_secs(25));
         for (name, labels) in SETS {
             let spec = json!({"labels": labels, "maxRunners": 40, "scaleDownDelay": "5s"});
             world.add_set(name, spec).await;

@@ -113,3 +113,8 @@ async fn e9_after_deregistering_the_runner() {
 async fn e9_after_marking_the_pod_as_retiring() {
     while_retiring(Call::Cluster("PATCH", "/pods/")).await;
 }
+
+#[tokio::test]
+async fn e9_after_deleting_the_pod() {
+    while_retiring(Call::Cluster("DELETE", "/pods/")).await;
+}

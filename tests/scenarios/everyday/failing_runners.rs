@@ -159,10 +159,10 @@ async fn exits_at_once(code: i32, reason: &str) {
     world.problem("linux", "Ready", reason).await;
 
     // Without a backoff, a new pod would follow about every half second. With it there are two
-    // rounds at most, of two pods each: a clean exit is a failure only once GitHub has been asked.
+    // rounds at most.
     let pods = || world.node.journal().created().len();
     let before = pods();
-    throughout(seconds(5), "a backoff", async || pods() <= before + 4).await;
+    throughout(seconds(5), "a backoff", async || pods() <= before + 2).await;
     recovers_with_a_good_image(&world, &job).await;
 }
 
@@ -174,6 +174,63 @@ async fn e8_a_refused_runner_version_is_named_and_backed_off() {
 #[tokio::test]
 async fn e8_runners_that_exit_at_once_are_named_and_backed_off() {
     exits_at_once(1, "RunnerCrashing").await;
+}
+
+#[tokio::test]
+async fn runners_that_github_drops_at_once_are_named_and_backed_off_with_or_without_their_logs() {
+    let check = async |has_logs: bool| {
+        let world = World::new().await;
+        world.github.set_quirks(|quirks| quirks.drops_new_runners = true);
+        if !has_logs {
+            world.node.withhold_logs();
+        }
+        world.add_set("linux", json!({})).await;
+        let job = world.queue_many(1, short_job());
+
+        let registrations = || world.github.calls_to("POST", "generate-jitconfig").len();
+        throughout(seconds(25), "few registrations", async || registrations() <= 12).await;
+        assert_says(&world.problem("linux", "Ready", "RunnerCrashing").await, &["registration"]);
+        world.github.set_quirks(|quirks| quirks.drops_new_runners = false);
+        world.succeeded(&job).await;
+        world.ready("linux").await;
+    };
+    tokio::join!(check(true), check(false));
+}
+
+#[tokio::test]
+async fn a_job_that_its_only_runner_never_takes_gets_a_fresh_one() {
+    let world = World::setup().auditing().timing("stallAfter", "2s").start().await;
+    world.add_set("linux", json!({"maxRunners": 1})).await;
+    world.github.pause_dispatch();
+    let job = world.queue(&["linux"]);
+    let deaf = world.idle_runners(1).await.remove(0);
+
+    world.github.pass_over(&deaf);
+    world.github.resume_dispatch();
+
+    assert_ne!(world.running(job).await, deaf);
+}
+
+#[tokio::test]
+async fn idle_runners_that_end_with_their_nodes_neither_break_nor_slow_their_set() {
+    let world = World::new().await;
+    world.add_set("linux", json!({"minRunners": 3})).await;
+    for _ in 0..3 {
+        let idle = world.idle_runners(3).await;
+        idle.iter().for_each(|pod| world.node.shut_down_under(pod));
+        for pod in &idle {
+            world.pod_gone(pod).await;
+        }
+    }
+    world.idle_runners(3).await;
+    // No pod gets to run, so a set that started one at a time would stop at the first.
+    world.node.set(Conduct::Creating);
+
+    world.queue_many(10, JobSpec::new(&["linux"]));
+
+    world.has_pods(13).await;
+    let events = world.events_of("linux").await;
+    assert!(!events.iter().any(|event| event.starts_with("Warning")), "{events:?}");
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ fn short_job() -> JobSpec {
 }
 
 /// Stores the double's CA, and returns the part of a set's spec that trusts it.
-async fn trusting(world: &World) -> Value {
+pub async fn trusting(world: &World) -> Value {
     let data = json!({"ca.crt": world.github.ca_pem()});
     let map =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "ca"}, "data": data});

@@ -89,7 +89,7 @@ async fn g4_the_namespace_goes_in_whatever_order_its_parts_were_removed() {
 }
 
 /// Plays the Job and Deployment controllers for the chart's pre-delete hook.
-async fn run_the_hook(world: &World) {
+pub async fn run_the_hook(world: &World) {
     let job = eventually("the hook", async || world.list("jobs").await.pop()).await;
     let pod = &job["spec"]["template"]["spec"];
     let hook = Process::spawn("drain", world.install.command_for("startline-agent", pod).await);

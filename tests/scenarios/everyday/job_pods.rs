@@ -55,6 +55,27 @@ async fn a_jobs_pod_is_kept_from_drains_and_goes_when_its_runner_dies() {
 }
 
 #[tokio::test]
+async fn the_pod_of_a_container_step_is_kept_from_drains_too() {
+    let world = World::new().await;
+    let runner = a_busy_runner(&world).await;
+    // As the Job controller makes it for hooks 0.7: without the hooks' label.
+    let job = format!("{runner}-step-0a1b2c3d");
+    let name = format!("{job}-x7k2p");
+    let metadata = json!({"name": name, "labels": {"job-name": job}});
+    let spec = json!({"restartPolicy": "Never", "containers": [{"name": "job", "image": IMAGE}]});
+    world
+        .apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        .await;
+
+    world.known_busy(&name).await;
+    let running = json!({"status": {"phase": "Running"}});
+    world.patch("pods", &format!("{name}/status"), &running).await;
+    assert_eq!(evict(&world, &name).await.0, 429);
+    world.node.oom_kill(&runner);
+    world.pod_gone(&name).await;
+}
+
+#[tokio::test]
 async fn a_jobs_pod_whose_runner_is_gone_already_goes_too() {
     let world = World::new().await;
     let runner = a_busy_runner(&world).await;

@@ -13,6 +13,8 @@ mod installs;
 mod job_pods;
 mod never_kill;
 mod policy;
+mod real_runner;
+mod retiring;
 mod status;
 mod who_takes_which;
 

@@ -24,38 +24,38 @@ fn take_a_job_unheard(world: &World, runner: &str) -> u64 {
 }
 
 #[tokio::test]
-async fn d1_a_runner_that_gets_a_job_as_it_is_retired_stays() {
-    let world = World::setup().timing("exitWait", "1s").timing("auditInterval", "1h").start().await;
+async fn a_runner_that_gets_a_job_as_it_is_retired_stays() {
+    let world = World::setup().timing("auditInterval", "1h").start().await;
     let (runner, cancelled) = a_runner_and_its_job(&world).await;
-    world.github.fail("DELETE", "/actions/runners/", 1, Fault::Delay(seconds(2)));
-    let deletions = || world.github.calls_to("DELETE", "/actions/runners/");
+    world.github.fail("GET", "/actions/runners/", 1, Fault::Delay(seconds(2)));
 
     world.github.cancel(cancelled);
-    eventually("the retirement to begin", async || !deletions().is_empty()).await;
+    let lookups = || world.github.calls_to("GET", "/actions/runners/");
+    eventually("the retirement to begin", async || !lookups().is_empty()).await;
     let job = take_a_job_unheard(&world, &runner);
 
     world.known_busy(&runner).await;
-    assert_eq!(deletions()[0].status, 422);
     world.leaves_alone(&runner, seconds(3)).await;
     world.github.finish(job);
     world.at_rest().await;
+    assert!(world.github.calls_to("DELETE", "/actions/runners/").is_empty());
 }
 
 #[tokio::test]
-async fn d2_late_word_of_a_job_saves_a_runner_that_github_let_go() {
-    let world = World::setup().timing("exitWait", "6s").timing("auditInterval", "1h").start().await;
+async fn word_of_a_job_saves_a_runner_that_github_calls_free() {
+    let world = World::setup().timing("auditInterval", "1h").start().await;
+    world.github.set_quirks(|quirks| quirks.busy_lags = seconds(3600));
     let (runner, cancelled) = a_runner_and_its_job(&world).await;
     let job = take_a_job_unheard(&world, &runner);
-    world.github.fail("DELETE", "/actions/runners/", 1, Fault::Status(204));
+    world.github.fail("GET", "/actions/runners/", 1, Fault::DelayReply(seconds(5)));
 
     world.github.cancel(cancelled);
-    eventually("the pod to be retiring", async || {
-        world.pod(&runner).await["metadata"]["labels"]["startline.dev/retiring"].is_string()
-    })
-    .await;
+    let lookups = || world.github.calls_to("GET", "/actions/runners/");
+    eventually("the retirement to begin", async || !lookups().is_empty()).await;
     world.github.release_held();
 
     world.leaves_alone(&runner, seconds(9)).await;
+    world.known_busy(&runner).await;
     world.github.finish(job);
     world.at_rest().await;
 }

@@ -228,6 +228,25 @@ impl World {
                     Err(setback) => world.finish(done(Done::Registered(ticket, Err(setback)))),
                 });
             }
+            Action::LookUp { ticket, .. } => {
+                let account = account(&ticket);
+                let look_up = move |world: &mut Self| {
+                    world.charge(account, Endpoint::Read)?;
+                    let row = world.github.look_up(&name, world.now);
+                    if row.as_ref().is_some_and(|row| row.busy) {
+                        world.note("runners found busy by a look-up", format_args!("{name}"));
+                    }
+                    Ok(row)
+                };
+                self.step(look_up, |result| done(Done::LookedUp(ticket, result)));
+            }
+            Action::ReadLog => {
+                let read = sure(move |world| {
+                    let ending = world.cluster.pods.get(&name)?.ending.clone();
+                    ending.filter(|_| !world.fault("logs that cannot be read", 30.0))
+                });
+                self.step(read, |ending| done(Done::LogRead(ending.ok().flatten())));
+            }
             Action::Deregister { ticket, .. } => {
                 let account = account(&ticket);
                 let deregister = move |world: &mut Self| world.deregister(account, name);
@@ -264,11 +283,10 @@ impl World {
     fn deregister(&mut self, account: usize, name: RunnerName) -> Result<Removal, Setback> {
         self.charge(account, Endpoint::Deregister)?;
         let removal = self.github.deregister(&name, self.now);
-        match removal {
-            Removal::Busy => self.note("deregistrations refused as busy", format_args!("{name}")),
-            Removal::Removed => self.notice_deregistration(name),
-            Removal::Absent => {}
+        if removal == Removal::Busy {
+            self.note("deregistrations refused as busy", format_args!("{name}"));
         }
+        self.check_deregistration(&name, removal == Removal::Removed);
         Ok(removal)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use startline_model::{
     Fact, Job, Labels, ListedRunner, Removal, RunnerName, SetKey, payload::WorkflowJob,
 };
@@ -16,8 +16,8 @@ use crate::{
 /// Only this group admits this repository, and it admits no other.
 pub const RESTRICTED_GROUP: &str = "restricted";
 pub const RESTRICTED_REPOSITORY: &str = "acme/payments";
-/// For this long after a runner got its job, the REST API may still call it idle.
-const BUSY_SHOWS_AFTER: SignedDuration = SignedDuration::from_secs(1);
+/// An offer that its runner has not acquired goes back to the queue after this many seconds.
+const OFFER_LIFETIME: f64 = 60.0;
 
 #[derive(Clone, Debug)]
 pub struct JobSpec {
@@ -37,7 +37,10 @@ pub struct Runner {
     id: u64,
     key: SetKey,
     pub online: bool,
-    job: Option<(u64, Timestamp)>,
+    /// The job that it was offered, or runs.
+    job: Option<u64>,
+    /// From when on the REST API calls it busy, which can be minutes into its job.
+    busy_from: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -72,8 +75,10 @@ impl Github {
     /// A name that is taken is freed first, as the real client does after a 409.
     pub fn register(&mut self, name: &RunnerName, key: &SetKey) -> u64 {
         let id = self.new_id();
-        self.runners
-            .insert(name.clone(), Runner { id, key: key.clone(), online: false, job: None });
+        self.runners.insert(
+            name.clone(),
+            Runner { id, key: key.clone(), online: false, job: None, busy_from: None },
+        );
         id
     }
 
@@ -94,13 +99,13 @@ impl Github {
     }
 
     pub fn list(&self, now: Timestamp) -> Vec<ListedRunner> {
-        let row = |(name, runner): (&RunnerName, &Runner)| ListedRunner {
-            id: runner.id,
-            name: name.to_string(),
-            online: runner.online,
-            busy: runner.shows_busy(now),
-        };
-        self.runners.iter().map(row).collect()
+        self.runners.keys().filter_map(|name| self.look_up(name, now)).collect()
+    }
+
+    pub fn look_up(&self, name: &RunnerName, now: Timestamp) -> Option<ListedRunner> {
+        let runner = self.runners.get(name)?;
+        let (id, online, busy) = (runner.id, runner.online, runner.shows_busy(now));
+        Some(ListedRunner { id, name: name.to_string(), online, busy })
     }
 
     fn new_id(&mut self) -> u64 {
@@ -111,7 +116,7 @@ impl Github {
 
 impl Runner {
     fn shows_busy(&self, now: Timestamp) -> bool {
-        self.job.is_some_and(|(_, since)| since + BUSY_SHOWS_AFTER <= now)
+        self.busy_from.is_some_and(|from| from <= now)
     }
 }
 
@@ -183,17 +188,32 @@ impl World {
                 continue;
             };
             self.github.takeable.remove(&id);
-            self.github
-                .runners
-                .entry(name.clone())
-                .and_modify(|runner| runner.job = Some((id, self.now)));
-            self.github
-                .jobs
-                .entry(id)
-                .and_modify(|job| job.runner = Some((name.clone(), self.now)));
-            self.announce(id, "in_progress");
-            self.run_job(&name, id);
+            self.github.runners.entry(name.clone()).and_modify(|runner| runner.job = Some(id));
+            self.offer_job(name, id);
         }
+    }
+
+    /// Gives the job to the runner that was offered it, unless it was cancelled meanwhile.
+    pub fn acquire(&mut self, name: &RunnerName, id: u64) -> bool {
+        let lag = if self.fault("busy flags that lag", 30.0) { 25.0..=200.0 } else { 0.0..=2.0 };
+        let (now, busy_from) = (self.now, self.now + self.span(lag));
+        let runner = self.github.runners.get_mut(name).filter(|_| self.github.open.contains(&id));
+        let Some(runner) = runner else { return false };
+        runner.busy_from = Some(busy_from);
+        self.github.jobs.entry(id).and_modify(|job| job.runner = Some((name.clone(), now)));
+        self.announce(id, "in_progress");
+        true
+    }
+
+    pub fn let_offer_expire(&mut self, name: RunnerName, id: u64) {
+        self.after(OFFER_LIFETIME..=OFFER_LIFETIME, move |world| {
+            world.github.runners.entry(name).and_modify(|runner| runner.job = None);
+            if world.github.open.contains(&id) {
+                world.note("offers that expired", format_args!("{id}"));
+                world.github.takeable.insert(id);
+            }
+            world.hand_out_jobs();
+        });
     }
 
     pub fn end_job(&mut self, id: u64, how: &'static str) {

@@ -1,7 +1,7 @@
 //! Pods and the runners in them, with the promises that only a node can check.
 
-use startline_model::{Problem, Reason, RunnerName, SetKey};
-use startline_planner::{Change, Effect, Exit, Grace, Pod, PodState};
+use startline_model::{Problem, Reason, RunnerName, SetKey, runner_log::Ending};
+use startline_planner::{Change, Disruption, Effect, Exit, Grace, Pod, PodState};
 
 use crate::{agent::Watch, world::World};
 
@@ -10,12 +10,25 @@ pub struct Machine {
     has_node: bool,
     /// The id of the registration whose config is in its Secret.
     config: Option<u64>,
+    /// The job that its runner runs, or is acquiring. The guard holds the pod for either.
     job: Option<u64>,
+    /// Its worker has outlived its job, so the guard holds it.
+    hangs: bool,
+    /// Its node has died, so nothing in it runs and its kubelet answers nothing.
+    is_silent: bool,
+    /// What its log says.
+    pub ending: Option<Ending>,
 }
 
 impl Machine {
+    /// Whether it counts against the caps.
     fn is_live(&self) -> bool {
-        self.pod.deleting.is_none() && !matches!(self.pod.state, PodState::Ended(_))
+        let is_written_off = self.pod.deleting.is_some() && (self.hangs || self.is_silent);
+        !is_written_off && !matches!(self.pod.state, PodState::Ended(_))
+    }
+
+    fn is_running(&self) -> bool {
+        self.pod.state == PodState::Running && !self.is_silent
     }
 }
 
@@ -37,10 +50,18 @@ impl World {
             retiring: None,
             deleting: None,
             state: PodState::Starting,
+            disruption: None,
         };
-        self.cluster
-            .pods
-            .insert(name.clone(), Machine { pod, has_node: false, config: None, job: None });
+        let machine = Machine {
+            pod,
+            has_node: false,
+            config: None,
+            job: None,
+            hangs: false,
+            is_silent: false,
+            ending: None,
+        };
+        self.cluster.pods.insert(name.clone(), machine);
         self.check_caps(&key);
         let (state, wait) = if self.fault("pods that wait for a node", 5.0) {
             (PodState::Unschedulable("no node".into()), 60.0..=480.0)
@@ -51,7 +72,12 @@ impl World {
         };
         self.edit_pod(&name, |machine| machine.pod.state = state);
         self.after(wait, move |world| {
-            world.edit_pod(&name, |machine| machine.has_node = true);
+            world.edit_pod(&name, |machine| {
+                machine.has_node = true;
+                if matches!(machine.pod.state, PodState::Unschedulable(_)) {
+                    machine.pod.state = PodState::Starting;
+                }
+            });
             world.boot(name);
         });
     }
@@ -73,60 +99,92 @@ impl World {
     }
 
     fn boot(&mut self, name: RunnerName) {
-        let can_start =
-            |m: &&Machine| m.has_node && m.is_live() && m.pod.state != PodState::Running;
+        let can_start = |m: &&Machine| {
+            m.has_node && m.is_live() && !m.is_silent && m.pod.state != PodState::Running
+        };
         let Some(id) = self.cluster.pods.get(&name).filter(can_start).and_then(|m| m.config) else {
             return;
         };
         self.edit_pod(&name, |machine| machine.pod.state = PodState::Running);
         self.after(1.0..=6.0, move |world| {
-            if !world.github.knows(&name, id) || world.fault("runners that crash at once", 1.0) {
-                world.exit(&name);
+            if world.fault("registrations dropped at once", 0.5) {
+                world.github.runners.remove(&name);
+            }
+            if !world.github.knows(&name, id) {
+                world.exit(&name, Some(Ending::Deregistered));
+            } else if world.fault("runners that crash at once", 1.0) {
+                world.exit(&name, None);
             } else if world.is_running(&name) && !world.fault("runners that stay offline", 1.0) {
                 world.set_online(&name, true);
             }
         });
     }
 
-    pub fn run_job(&mut self, name: &RunnerName, id: u64) {
-        self.cluster.pods.entry(name.clone()).and_modify(|machine| machine.job = Some(id));
-        let (name, length) =
-            (name.clone(), if self.chance(10.0) { 300.0..=2400.0 } else { 1.0..=200.0 });
+    /// A listener that was killed still has its session, so an offer can go to no one.
+    pub fn offer_job(&mut self, name: RunnerName, id: u64) {
+        let Some(machine) = self.cluster.pods.get_mut(&name).filter(|m| m.is_running()) else {
+            return self.let_offer_expire(name, id);
+        };
+        machine.job = Some(id);
+        let takes = if self.chance(5.0) { 5.0..=50.0 } else { 0.1..=1.0 };
+        self.after(takes, move |world| {
+            if world.has_job(&name, id) && world.acquire(&name, id) {
+                return world.run_job(name, id);
+            }
+            world.cluster.pods.entry(name.clone()).and_modify(|machine| machine.job = None);
+            world.stop_if_deleted(&name);
+            world.let_offer_expire(name, id);
+        });
+    }
+
+    fn run_job(&mut self, name: RunnerName, id: u64) {
+        let length = if self.chance(10.0) { 300.0..=2400.0 } else { 1.0..=200.0 };
         self.after(length, move |world| {
-            let Some(machine) = world.cluster.pods.get_mut(&name).filter(|m| m.job == Some(id))
-            else {
+            if !world.has_job(&name, id) {
                 return;
-            };
-            machine.job = None;
-            let is_deleted = machine.pod.deleting.is_some();
+            }
+            let hangs = world.fault("runners that hang after their job", 1.0);
+            world.cluster.pods.entry(name.clone()).and_modify(|m| (m.job, m.hangs) = (None, hangs));
             world.end_job(id, "jobs run");
-            if is_deleted || !world.fault("runners that hang after their job", 1.0) {
-                world.after(0.0..=3.0, move |world| world.exit(&name));
+            if !hangs {
+                world.after(0.0..=3.0, move |world| world.exit(&name, Some(Ending::RanJob)));
             }
         });
     }
 
-    /// A runner that GitHub has let go of finds out sooner or later.
-    pub fn notice_deregistration(&mut self, name: RunnerName) {
-        self.after(1.0..=120.0, move |world| {
-            if world.cluster.pods.get(&name).is_some_and(|machine| machine.job.is_none()) {
-                world.exit(&name);
+    /// A runner that loses its registration cancels its job, and exits.
+    pub fn check_deregistration(&mut self, name: &RunnerName, removed: bool) {
+        let machine = self.cluster.pods.get(name);
+        match machine.filter(|machine| machine.is_running()).map(|machine| machine.job) {
+            Some(Some(job)) if removed => self.break_promise(format!(
+                "job {job} was cancelled, since its runner {name} was deregistered"
+            )),
+            Some(None) if removed => {
+                self.break_promise(format!("{name} was deregistered while its container ran"));
             }
-        });
+            _ => {}
+        }
+    }
+
+    fn has_job(&self, name: &RunnerName, id: u64) -> bool {
+        self.cluster.pods.get(name).is_some_and(|machine| machine.job == Some(id))
     }
 
     fn is_running(&self, name: &RunnerName) -> bool {
-        self.cluster.pods.get(name).is_some_and(|machine| machine.pod.state == PodState::Running)
+        self.cluster.pods.get(name).is_some_and(Machine::is_running)
     }
 
     /// With code 0 whatever the cause, as `run.sh` does.
-    fn exit(&mut self, name: &RunnerName) {
-        if !self.is_running(name) {
-            return;
+    fn exit(&mut self, name: &RunnerName, ending: Option<Ending>) {
+        if self.is_running(name) {
+            self.set_online(name, false);
+            self.end_container(name, 0, ending);
         }
-        self.set_online(name, false);
-        let exit = Exit { code: Some(0), cause: "Completed".into() };
-        self.edit_pod(name, |machine| machine.pod.state = PodState::Ended(exit));
+    }
+
+    fn end_container(&mut self, name: &RunnerName, code: i32, ending: Option<Ending>) {
+        let exit = Exit { code: Some(code), cause: "Completed".into() };
+        self.edit_pod(name, |m| (m.pod.state, m.ending) = (PodState::Ended(exit), ending));
         if self.cluster.pods[name].pod.deleting.is_some() {
             self.remove_pod(name);
         }
@@ -148,38 +206,92 @@ impl World {
     }
 
     pub fn delete_pod(&mut self, name: &RunnerName, grace: Grace) {
-        let seconds = if grace == Grace::Short { Grace::SHORT_SECONDS.into() } else { 432_000 };
-        self.edit_pod(name, |machine| machine.pod.deleting = Some(seconds));
+        let seconds = i64::from(grace.seconds());
+        self.edit_pod(name, |machine| {
+            machine.pod.deleting = Some(machine.pod.deleting.map_or(seconds, |it| it.min(seconds)));
+        });
         let machine = &self.cluster.pods[name];
         match machine.job {
-            Some(job) if grace == Grace::Short => {
+            Some(job) if grace != Grace::Guarded => {
                 self.break_promise(format!("job {job} was killed with pod {name}"));
             }
-            // The guard in the pod is the last line of defence, not a way to retire runners.
+            // A deletion stops sidecars and ends the budget's protection, even under the guard.
             Some(job) if machine.pod.job_id == Some(job) => {
                 self.break_promise(format!(
                     "pod {name} was deleted though it said that job {job} runs"
                 ));
             }
             Some(_) => self.note("jobs saved by the guard", format_args!("{name}")),
-            None if self.is_running(name) => self.exit(name),
-            None => self.remove_pod(name),
+            None if grace == Grace::Force => {
+                self.note("pods removed by force", format_args!("{name}"));
+                self.set_online(name, false);
+                self.remove_pod(name);
+            }
+            None if !machine.has_node => self.remove_pod(name),
+            None => {
+                let name = name.clone();
+                self.after(0.1..=2.0, move |world| world.stop_if_deleted(&name));
+            }
         }
     }
 
-    /// GitHub calls a lost runner busy until it gives its job up.
+    /// What the kubelet and the guard make of a deletion.
+    fn stop_if_deleted(&mut self, name: &RunnerName) {
+        let Some(machine) = self.cluster.pods.get(name).filter(|m| !m.is_silent) else { return };
+        let Some(seconds) = machine.pod.deleting.filter(|_| machine.job.is_none()) else { return };
+        if machine.hangs && seconds > Grace::SHORT_SECONDS.into() {
+            return;
+        }
+        if machine.is_running() {
+            self.end_container(name, 0, None);
+            self.time_session_out(name.clone());
+        } else {
+            self.remove_pod(name);
+        }
+    }
+
+    fn time_session_out(&mut self, name: RunnerName) {
+        self.after(10.0..=90.0, move |world| world.set_online(&name, false));
+    }
+
+    /// Takes a quarter of the pods. GitHub calls a lost runner busy until it gives its job up.
     pub fn lose_node(&mut self) {
-        for name in self.cluster.pods.keys().cloned().collect::<Vec<_>>() {
-            if self.fault("pods lost with their nodes", 25.0) {
-                self.set_online(&name, false);
-                if let Some(job) = self.cluster.pods[&name].job {
-                    self.after(60.0..=1800.0, move |world| {
-                        world.end_job(job, "jobs lost with their nodes")
-                    });
+        let way = self.rng.u8(..3);
+        let on_nodes = self.cluster.pods.iter().filter(|(_, m)| m.has_node && !m.is_silent);
+        for name in on_nodes.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            if !self.fault("pods lost with their nodes", 25.0) {
+                continue;
+            }
+            self.time_session_out(name.clone());
+            let job = self.cluster.pods.get_mut(&name).and_then(|machine| machine.job.take());
+            if let Some(job) = job.filter(|job| self.github.jobs[job].runner.is_some()) {
+                self.after(60.0..=1800.0, move |world| {
+                    world.end_job(job, "jobs lost with their nodes");
+                });
+            }
+            match way {
+                0 => self.remove_pod(&name),
+                1 => {
+                    self.edit_pod(&name, |m| m.pod.disruption = Some(Disruption::NodeGoing));
+                    self.end_container(&name, 143, None);
                 }
-                self.remove_pod(&name);
+                _ => self.fall_silent(name),
             }
         }
+    }
+
+    /// Kubernetes marks the pod after a while, and deletes it five minutes later, in vain.
+    fn fall_silent(&mut self, name: RunnerName) {
+        self.cluster.pods.entry(name.clone()).and_modify(|machine| machine.is_silent = true);
+        self.after(40.0..=50.0, move |world| {
+            world.edit_pod(&name, |machine| machine.pod.disruption = Some(Disruption::NodeLost));
+            world.after(300.0..=300.0, move |world| {
+                let seconds = Grace::Guarded.seconds().into();
+                world.edit_pod(&name, |machine| _ = machine.pod.deleting.get_or_insert(seconds));
+                // Only the deletion of the Node removes what nobody else has.
+                world.after(1800.0..=3600.0, move |world| world.remove_pod(&name));
+            });
+        });
     }
 
     pub fn edit_pod(&mut self, name: &RunnerName, edit: impl FnOnce(&mut Machine)) {

@@ -84,6 +84,12 @@ mod tests {
             "audits while jobs were stalled",
             "calls refused by a rate limit",
             "deregistrations refused as busy",
+            "busy flags that lag",
+            "jobs saved by the guard",
+            "offers that expired",
+            "pods removed by force",
+            "registrations dropped at once",
+            "runners found busy by a look-up",
             "replies lost",
             "sets recreated",
         ];

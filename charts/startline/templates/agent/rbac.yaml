@@ -55,6 +55,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
+  # Only its log tells why a runner exited without a job.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   # It creates each runner's single-use config, and deletes the Secrets and Jobs that a runner in
   # a kubernetes container mode leaves behind if it dies.
   - apiGroups: [""]

@@ -6,18 +6,21 @@ use startline_model::{Problem, text::tidy};
 
 use super::{
     mode::{WORK, WORK_PATH},
-    template::{Container, Named, PodSpec, literal, or_default},
+    runner::RUNNER_UID,
+    socket,
+    template::{Container, DAEMON, Named, PodSpec, is_within, literal, or_default, refused},
     wait::web_url,
 };
 use crate::{Dind, invalid};
 
 // The names are ARC's, so that templates written for it still fit.
-pub const DAEMON: &str = "dind";
 const COPIER: &str = "init-dind-externals";
-const SOCKET: &str = "dind-sock";
 const EXTERNALS: &str = "dind-externals";
 
-const HOST: &str = "unix:///var/run/docker.sock";
+const EXTERNALS_PATH: &str = "/home/runner/externals";
+const GROUP: &str = "DOCKER_GROUP_GID";
+/// The group `docker` in GitHub's image.
+const USUAL_GROUP: &str = "123";
 
 /// Puts our two containers among the init containers, where the template has not already.
 pub fn make_room(pod: &mut PodSpec) {
@@ -30,37 +33,78 @@ pub fn make_room(pod: &mut PodSpec) {
 }
 
 pub fn install(settings: &Dind, pod: &mut PodSpec, runner: &mut Container) -> Result<(), Problem> {
-    runner.add_env("DOCKER_HOST", HOST);
     runner.add_env("RUNNER_WAIT_FOR_DOCKER_IN_SECONDS", "120");
-    // The daemon resolves a job's bind mounts, so it needs the same folders at the same paths.
-    let shared = [(WORK, WORK_PATH), (SOCKET, "/var/run")]
-        .map(|(volume, path)| runner.add_mount(Named::mount(volume, path)));
-    for mount in &shared {
-        pod.add_volume(&mount.name, "emptyDir", json!({}));
-    }
-    pod.add_volume(EXTERNALS, "emptyDir", json!({}));
+    let work = runner.add_mount(Named::mount(WORK, WORK_PATH));
+    pod.add_volume(&work.name, "emptyDir", json!({}));
 
-    let pod_is_not_root =
-        ["runAsUser", "runAsNonRoot"].iter().any(|field| pod.security_context.contains_key(*field));
-    for container in &mut pod.init_containers {
-        if container.name == COPIER {
-            complete_copier(container, runner);
-        } else if container.name == DAEMON {
-            apply_settings(container, settings)?;
-            complete_daemon(container, &shared, pod_is_not_root);
+    let place = pod.init_containers.iter().position(|container| container.name == DAEMON);
+    let place = place.expect("room was made for it");
+    let mut daemon = pod.init_containers.remove(place);
+    share_folders(&mut daemon, runner)?;
+    let hosts = socket::connect(pod, &mut daemon, runner)?;
+    pod.add_volume(EXTERNALS, "emptyDir", json!({}));
+    daemon.add_mount(Named::mount(EXTERNALS, EXTERNALS_PATH));
+    apply_settings(&mut daemon, settings, hosts)?;
+    complete_daemon(&mut daemon, pod, runner);
+    join_group(pod, &daemon, runner);
+    pod.init_containers.insert(place, daemon);
+    let copier = pod.init_containers.iter_mut().find(|container| container.name == COPIER);
+    complete_copier(copier.expect("room was made for it"), runner);
+    Ok(())
+}
+
+/// The daemon resolves a job's bind mounts, so it needs the folders that the runner hands to a
+/// job's containers, at the same paths.
+fn share_folders(daemon: &mut Container, runner: &Container) -> Result<(), Problem> {
+    let tools = ["RUNNER_TOOL_CACHE", "RUNNER_TOOLSDIRECTORY", "AGENT_TOOLSDIRECTORY"];
+    let tools = tools.iter().filter_map(|name| Some(runner.variable(name)?.text("value")));
+    let mut folders: Vec<_> = tools.filter(|folder| folder.starts_with('/')).collect();
+    let holding: Vec<_> = folders.iter().filter_map(|folder| runner.mount_above(folder)).collect();
+    folders.extend([WORK_PATH, EXTERNALS_PATH]);
+    for mount in &runner.volume_mounts {
+        let is_needed = mount.name == WORK
+            || holding.iter().any(|holds| holds.path() == mount.path())
+            || folders.iter().any(|folder| is_within(mount.path(), folder));
+        if !is_needed {
+            continue;
+        }
+        let refers_to = |name: &str| mount.text("subPathExpr").contains(&format!("$({name})"));
+        daemon.copy_variables(runner, refers_to);
+        if daemon.add_mount(mount.clone()).name != mount.name && mount.path() == WORK_PATH {
+            let cause = format!(
+                "`dind` has another volume at {WORK_PATH}; mount `{}` there in both",
+                mount.name
+            );
+            return Err(refused("spec.containers[runner].volumeMounts", cause));
         }
     }
     Ok(())
 }
 
+/// Only the image's own user is in the group that owns the socket.
+fn join_group(pod: &mut PodSpec, daemon: &Container, runner: &Container) {
+    let user = runner.security_context.get("runAsUser").or(pod.security_context.get("runAsUser"));
+    let group = daemon.variable(GROUP).and_then(|it| it.text("value").parse::<u32>().ok());
+    let Some(group) = group.filter(|_| user.is_some_and(|user| user != RUNNER_UID && user != 0))
+    else {
+        return;
+    };
+    let groups = pod.security_context.entry("supplementalGroups").or_insert(json!([]));
+    if let Some(groups) = groups.as_array_mut().filter(|groups| !groups.contains(&json!(group))) {
+        groups.push(group.into());
+    }
+}
+
 /// Job containers run JavaScript actions with the Node.js from the runner's image.
 fn complete_copier(copier: &mut Container, runner: &Container) {
     copier.image = copier.image.take().or(runner.image.clone());
-    if copier.command.is_none() && copier.args.is_none() {
+    if !copier.has_own_flags() {
         let command = ["cp", "-r", "/home/runner/externals/.", "/home/runner/tmpDir/"];
         copier.command = Some(command.map(String::from).into());
     }
-    copier.add_mount(Named::mount(EXTERNALS, "/home/runner/tmpDir"));
+    if copier.mount_of(EXTERNALS).is_none() {
+        copier.add_mount(Named::mount(EXTERNALS, "/home/runner/tmpDir"));
+    }
     // A quota wants resources on every container. The runner's add nothing to the pod's sum.
     for field in ["resources", "imagePullPolicy"] {
         if let Some(value) = runner.other.get(field) {
@@ -72,8 +116,12 @@ fn complete_copier(copier: &mut Container, runner: &Container) {
     }
 }
 
-fn apply_settings(daemon: &mut Container, settings: &Dind) -> Result<(), Problem> {
-    let has_own_flags = daemon.args.is_some() || daemon.command.is_some();
+fn apply_settings(
+    daemon: &mut Container,
+    settings: &Dind,
+    hosts: Vec<String>,
+) -> Result<(), Problem> {
+    let has_own_flags = daemon.has_own_flags();
     let given_twice = [
         ("image", settings.image.is_some() && daemon.image.is_some()),
         ("resources", settings.resources.is_some() && daemon.other.contains_key("resources")),
@@ -90,8 +138,8 @@ fn apply_settings(daemon: &mut Container, settings: &Dind) -> Result<(), Problem
         or_default(&mut daemon.other, "resources", resources.clone());
     }
     if !has_own_flags {
-        let mut args = vec!["dockerd".into(), format!("--host={HOST}")];
-        args.push("--group=$(DOCKER_GROUP_GID)".into());
+        let mut args =
+            [vec!["dockerd".into()], hosts, vec![format!("--group=$({GROUP})")]].concat();
         if let Some(mirror) = &settings.registry_mirror {
             let mirror = web_url("containerMode.dind.registryMirror", mirror)?;
             args.push(format!("--registry-mirror={}", literal(&mirror)));
@@ -101,13 +149,9 @@ fn apply_settings(daemon: &mut Container, settings: &Dind) -> Result<(), Problem
     Ok(())
 }
 
-fn complete_daemon(daemon: &mut Container, shared: &[Named], pod_is_not_root: bool) {
-    // The group `docker` in GitHub's image.
-    daemon.add_env("DOCKER_GROUP_GID", "123");
-    for mount in shared {
-        daemon.add_mount(mount.clone());
-    }
-    daemon.add_mount(Named::mount(EXTERNALS, "/home/runner/externals"));
+fn complete_daemon(daemon: &mut Container, pod: &PodSpec, runner: &Container) {
+    daemon.copy_variables(runner, |name| name == GROUP);
+    daemon.add_env(GROUP, USUAL_GROUP);
     or_default(&mut daemon.other, "restartPolicy", "Always");
     let probe = json!({
         "exec": {"command": ["docker", "info"]},
@@ -116,6 +160,8 @@ fn complete_daemon(daemon: &mut Container, shared: &[Named], pod_is_not_root: bo
         "failureThreshold": 120,
     });
     or_default(&mut daemon.other, "startupProbe", probe);
+    let pod_is_not_root =
+        ["runAsUser", "runAsNonRoot"].iter().any(|field| pod.security_context.contains_key(*field));
     let security = &mut daemon.security_context;
     or_default(security, "privileged", true);
     if pod_is_not_root && !security.contains_key("runAsUser") {

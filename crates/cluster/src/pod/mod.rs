@@ -5,16 +5,20 @@
 //! Nothing of the ScaleSet's own metadata gets here, so no GitOps tool takes a pod for its own.
 
 mod busy;
+mod ca;
 mod dind;
+mod exposure;
 mod guard;
 mod mode;
+mod os;
+mod proxy;
 mod runner;
 mod secret;
+mod socket;
 mod template;
 #[cfg(test)]
 mod tests;
 mod wait;
-mod way_out;
 
 use k8s_openapi::{
     ByteString,
@@ -36,6 +40,15 @@ use crate::{ScaleSetSpec, names};
 /// Label on a pod: the name of the ScaleSet that it was made for.
 pub const SET_LABEL: &str = "startline.dev/scale-set";
 
+/// A weakness of a set's pods that does not keep them from starting, with its fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    /// Deleting a pod can harm its job in spite of the guard.
+    Exposed(String),
+    /// A setting does not have the effect that it seems to.
+    Ignored(String),
+}
+
 /// All that one set's pods have in common.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blueprint {
@@ -44,11 +57,13 @@ pub struct Blueprint {
     runner_image: String,
     reads_secrets: bool,
     mounts_ca: bool,
+    caveats: Vec<Caveat>,
 }
 
 impl Blueprint {
     pub fn new(set_name: &str, spec: &ScaleSetSpec) -> Result<Self, Problem> {
         let mut template = Template::read(spec.template.as_ref())?;
+        os::settle(&mut template.spec)?;
         let mode = Mode::read(spec.container_mode.as_ref(), &template.spec)?;
         if let Mode::Dind(_) = mode {
             dind::make_room(&mut template.spec);
@@ -57,22 +72,23 @@ impl Blueprint {
         runner::refuse_our_fields(&template, &runner)?;
 
         let pod = &mut template.spec;
+        let mut caveats = exposure::find(pod, &runner);
         let runner_image = runner::complete_container(pod, &mut runner)?;
         guard::install(pod, &mut runner)?;
         wait::install(spec, pod, &mut runner)?;
         match &mode {
             Mode::Plain => {}
             Mode::Dind(settings) => dind::install(settings, pod, &mut runner)?,
-            Mode::Kubernetes { claim } => mode::kubernetes(claim.as_ref(), pod, &mut runner)?,
+            Mode::Kubernetes { claim } => {
+                caveats.extend(mode::kubernetes(claim.as_ref(), pod, &mut runner))
+            }
             Mode::KubernetesNoVolume => mode::kubernetes_no_volume(&runner_image, pod, &mut runner),
         }
         let reads_secrets = mode::has_kubernetes_hooks(&mode, &runner);
-        if let Some(proxy) = &spec.proxy {
-            way_out::add_proxy(proxy, reads_secrets, pod, &mut runner);
-        }
-        let ca = spec.github_server_tls.as_ref().filter(|tls| way_out::ca_folder(tls).is_some());
+        caveats.extend(proxy::install(spec.proxy.as_ref(), pod, &mut runner));
+        let ca = spec.github_server_tls.as_ref().filter(|tls| ca::folder(tls).is_some());
         if let Some(tls) = ca {
-            way_out::add_ca(tls, pod, &mut runner)?;
+            ca::install(tls, pod, &mut runner)?;
         }
         pod.containers.insert(place, runner);
         runner::complete_pod(&mut template);
@@ -88,6 +104,7 @@ impl Blueprint {
             runner_image,
             reads_secrets,
             mounts_ca: ca.is_some(),
+            caveats,
         })
     }
 
@@ -103,6 +120,10 @@ impl Blueprint {
     /// Whether jobs can read every Secret in the runners' namespace, as in the kubernetes modes.
     pub fn reads_secrets(&self) -> bool {
         self.reads_secrets
+    }
+
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.caveats
     }
 
     /// One runner's pod. It starts once the [`secret`](Self::secret) of the same name exists.

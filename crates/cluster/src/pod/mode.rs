@@ -4,14 +4,17 @@ use serde_json::{Value, json};
 use startline_model::{Problem, text::tidy};
 
 use super::{
+    Caveat,
     runner::RUNNER_UID,
-    template::{Container, Named, PodSpec, literal, or_default, refused},
+    template::{Container, Named, PodSpec, literal, or_default},
 };
 use crate::{ContainerMode, Dind, invalid};
 
 pub const WORK: &str = "work";
 pub const WORK_PATH: &str = "/home/runner/_work";
 const HOOKS: &str = "ACTIONS_RUNNER_CONTAINER_HOOKS";
+const POD_NAME: &str = "ACTIONS_RUNNER_POD_NAME";
+const CLAIM_NAME: &str = "ACTIONS_RUNNER_CLAIM_NAME";
 
 pub enum Mode {
     Plain,
@@ -54,33 +57,39 @@ pub fn has_kubernetes_hooks(mode: &Mode, runner: &Container) -> bool {
         || runner.variable(HOOKS).is_some_and(|hooks| hooks.text("value").contains("k8s"))
 }
 
-/// Job pods share the runner's work folder, through the claim that is named `<pod>-work`.
+/// Job pods share the runner's work folder through its claim, by default `<pod>-work`.
 pub fn kubernetes(
     claim: Option<&Value>,
     pod: &mut PodSpec,
     runner: &mut Container,
-) -> Result<(), Problem> {
+) -> Option<Caveat> {
     add_hooks("/home/runner/k8s/index.js", pod, runner);
-    if runner.add_mount(Named::mount(WORK, WORK_PATH)).name != WORK {
-        if runner.variable("ACTIONS_RUNNER_CLAIM_NAME").is_some() {
-            return Ok(());
-        }
-        let cause =
-            format!("job pods look for the volume `{WORK}`; so name the one at {WORK_PATH}");
-        return Err(refused("spec.containers[runner].volumeMounts", cause));
-    }
-    let usual =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
-    if !pod.has_volume(WORK) {
+    let work = runner.add_mount(Named::mount(WORK, WORK_PATH));
+    if !pod.has_volume(&work.name) {
+        let usual = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}});
+        let source = json!({"volumeClaimTemplate": {"spec": claim.unwrap_or(&usual)}});
+        pod.add_volume(&work.name, "ephemeral", source);
         // A fresh volume belongs to root.
         or_default(&mut pod.security_context, "fsGroup", RUNNER_UID);
     }
-    pod.add_volume(
-        WORK,
-        "ephemeral",
-        json!({"volumeClaimTemplate": {"spec": claim.unwrap_or(&usual)}}),
-    );
-    Ok(())
+    let source = &pod.volume(&work.name)?.other;
+    let named = source.get("persistentVolumeClaim").and_then(|it| it["claimName"].as_str());
+    match named {
+        Some(name) => runner.add_env(CLAIM_NAME, &literal(name)),
+        None if source.contains_key("ephemeral") && work.name != WORK => {
+            runner.add_env(CLAIM_NAME, &format!("$({POD_NAME})-{}", work.name));
+        }
+        None => {}
+    }
+    let is_claim = source.contains_key("ephemeral") || runner.variable(CLAIM_NAME).is_some();
+    let is_whole = work.text("subPath").is_empty() && work.text("subPathExpr").is_empty();
+    (!is_claim || !is_whole).then(|| {
+        Caveat::Ignored(format!(
+            "job pods cannot see the runner's work folder; make the volume `{}` an `ephemeral` \
+             one, and mount all of it at {WORK_PATH}",
+            work.name
+        ))
+    })
 }
 
 /// The hooks copy the work folder to and fro, with tools from the runner's image.
@@ -92,10 +101,7 @@ pub fn kubernetes_no_volume(image: &str, pod: &mut PodSpec, runner: &mut Contain
 fn add_hooks(script: &str, pod: &mut PodSpec, runner: &mut Container) {
     or_default(&mut pod.other, "automountServiceAccountToken", true);
     runner.add_env(HOOKS, script);
-    runner.add_env_from(
-        "ACTIONS_RUNNER_POD_NAME",
-        json!({"fieldRef": {"fieldPath": "metadata.name"}}),
-    );
+    runner.add_env_from(POD_NAME, json!({"fieldRef": {"fieldPath": "metadata.name"}}));
     // A job without a container would run beside the token.
     runner.add_env("ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER", "true");
 }

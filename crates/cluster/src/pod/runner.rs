@@ -1,7 +1,7 @@
 //! What every runner pod gets, and the few fields that a template may not set.
 
 use serde_json::json;
-use startline_model::{Problem, text::tidy};
+use startline_model::{LONGEST_JOB_SECONDS, Problem, text::tidy};
 
 use super::{
     secret,
@@ -14,8 +14,6 @@ const DEFAULT_COMMAND: &str = "/home/runner/run.sh";
 const JIT_VARIABLE: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 /// The user `runner` in GitHub's image, and its group.
 pub const RUNNER_UID: u32 = 1001;
-/// GitHub ends any job on a self-hosted runner after five days.
-const LONGEST_JOB_SECONDS: u32 = 5 * 24 * 3600;
 
 /// Takes the runner's container out of the pod, and says where to put it back.
 pub fn take(pod: &mut PodSpec) -> Result<(usize, Container), Problem> {
@@ -85,7 +83,7 @@ pub fn complete_container(pod: &PodSpec, runner: &mut Container) -> Result<Strin
     };
     runner.image = Some(image.clone());
     runner.add_env_from(JIT_VARIABLE, secret::reference(names::JIT_CONFIG));
-    // Without this, an outdated runner exits 0 like one that has done its job.
+    // From 2.333 on, an outdated runner then exits with 7 instead of 0.
     runner.add_env("ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE", "1");
     if pod.is_windows() {
         return Ok(image);
@@ -93,7 +91,7 @@ pub fn complete_container(pod: &PodSpec, runner: &mut Container) -> Result<Strin
     // GitHub's image sets this, and others may not: without it run.sh passes no signal on.
     runner.add_env("RUNNER_MANUALLY_TRAP_SIG", "1");
     // Arguments alone are meant for the image's own entrypoint.
-    if runner.command.is_none() && runner.args.is_none() {
+    if !runner.has_own_flags() {
         runner.command = Some(vec![DEFAULT_COMMAND.into()]);
     }
     // GitHub's image gives its user by name, which the kubelet cannot tell from root.

@@ -11,8 +11,8 @@ pub const CA: &str = "ca.crt";
 pub const HTTP_PROXY: &str = "http_proxy";
 pub const HTTPS_PROXY: &str = "https_proxy";
 
-/// Stands for the Secret's name until a pod has one. Kubernetes allows a NUL in no name.
-pub const OWN_SECRET: &str = "\0own-secret";
+/// Stands for the name of the pod and its Secret until there is one. No name can hold a NUL.
+pub const OWN_NAME: &str = "\0own-name";
 
 /// A set's CA and proxies, as read from its ConfigMap and Secrets. The URLs hold their credentials.
 #[derive(Clone, Default)]
@@ -24,12 +24,12 @@ pub struct WayOut {
 
 /// The `valueFrom` for one key of the pod's Secret.
 pub fn reference(key: &str) -> Value {
-    json!({"secretKeyRef": {"name": OWN_SECRET, "key": key}})
+    json!({"secretKeyRef": {"name": OWN_NAME, "key": key}})
 }
 
 pub fn fill_in_name(value: &mut Value, name: &str) {
     match value {
-        Value::String(text) if text == OWN_SECRET => name.clone_into(text),
+        Value::String(text) if text.ends_with(OWN_NAME) => *text = text.replace(OWN_NAME, name),
         Value::Object(fields) => fields.values_mut().for_each(|field| fill_in_name(field, name)),
         Value::Array(items) => items.iter_mut().for_each(|item| fill_in_name(item, name)),
         _ => {}

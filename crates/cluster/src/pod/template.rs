@@ -1,13 +1,16 @@
 //! The user's pod template. Only the fields that we add to have types; all others pass through
 //! untouched, also those of a Kubernetes newer than this program.
 
-use std::{collections::BTreeMap, fmt::Display};
+use std::{collections::BTreeMap, fmt::Display, path::Path};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use startline_model::{Problem, Reason};
 
 pub type Fields = Map<String, Value>;
+
+/// The name of the container with Docker's daemon, as in ARC.
+pub const DAEMON: &str = "dind";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a map with `metadata` and `spec`")]
@@ -134,13 +137,22 @@ fn quote_scalars(template: &mut Value) {
 }
 
 impl PodSpec {
-    pub fn is_windows(&self) -> bool {
-        let by_field = self.other.get("os").and_then(|os| os.get("name"));
-        by_field.or(self.node_selector.get("kubernetes.io/os")).is_some_and(|os| os == "windows")
+    /// Docker's daemon, whether a mode or the template brings it.
+    pub fn daemon(&mut self) -> Option<&mut Container> {
+        let mut containers = self.init_containers.iter_mut().chain(&mut self.containers);
+        containers.find(|container| container.name == DAEMON)
+    }
+
+    pub fn volume(&self, name: &str) -> Option<&Named> {
+        self.volumes.iter().find(|volume| volume.name == name)
+    }
+
+    pub fn is_empty_dir(&self, name: &str) -> bool {
+        self.volume(name).is_some_and(|it| it.other.is_empty() || it.other.contains_key("emptyDir"))
     }
 
     pub fn has_volume(&self, name: &str) -> bool {
-        self.volumes.iter().any(|volume| volume.name == name)
+        self.volume(name).is_some()
     }
 
     /// Adds a volume unless the user has one of that name.
@@ -175,17 +187,53 @@ impl Container {
         }
     }
 
-    /// Adds a mount unless the user has one at that path or of that volume, and returns the one
-    /// that counts.
+    /// Copies the chosen variables of another container, with those that their values refer to.
+    pub fn copy_variables(&mut self, from: &Self, is_chosen: impl Fn(&str) -> bool) {
+        let mut needed: Vec<&Named> = Vec::new();
+        // A value can refer only to variables before it.
+        for variable in from.env.iter().rev() {
+            let reference = format!("$({})", variable.name);
+            let is_referred_to = needed.iter().any(|it| it.text("value").contains(&reference));
+            if is_chosen(&variable.name) || is_referred_to {
+                needed.push(variable);
+            }
+        }
+        needed.into_iter().rev().for_each(|variable| self.add_variable(variable.clone()));
+    }
+
+    pub fn has_own_flags(&self) -> bool {
+        self.command.is_some() || self.args.is_some()
+    }
+
+    pub fn mount_at(&self, path: &str) -> Option<&Named> {
+        // Images link the one to the other.
+        let plain = |path: &str| path.trim_end_matches('/').replacen("/var/run", "/run", 1);
+        self.volume_mounts.iter().find(|mount| plain(mount.path()) == plain(path))
+    }
+
+    pub fn mount_of(&self, volume: &str) -> Option<&Named> {
+        self.volume_mounts.iter().find(|mount| mount.name == volume)
+    }
+
+    /// The innermost mount that holds the path.
+    pub fn mount_above(&self, path: &str) -> Option<&Named> {
+        let above = self.volume_mounts.iter().filter(|mount| is_within(path, mount.path()));
+        above.max_by_key(|mount| mount.path().len())
+    }
+
+    /// Adds a mount unless the user has one at that path, and returns the one that counts.
     pub fn add_mount(&mut self, mount: Named) -> Named {
-        let mut mounts = self.volume_mounts.iter();
-        let at_path = mounts.clone().find(|own| own.path() == mount.path());
-        if let Some(own) = at_path.or_else(|| mounts.find(|own| own.name == mount.name)) {
+        if let Some(own) = self.mount_at(mount.path()) {
             return own.clone();
         }
         self.volume_mounts.push(mount.clone());
         mount
     }
+}
+
+/// Whether `path` is `folder` or below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    Path::new(path).starts_with(folder)
 }
 
 impl Named {
@@ -206,7 +254,17 @@ impl Named {
         self.other.get(field).and_then(Value::as_str).unwrap_or_default()
     }
 
-    fn path(&self) -> &str {
+    /// The same mount, for a container that writes to it.
+    pub fn writable_at(mut self, path: &str) -> Self {
+        self.other.retain(|field, _| !matches!(field.as_str(), "readOnly" | "recursiveReadOnly"));
+        self.with("mountPath", path)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.other.get("readOnly").is_some_and(|value| value == true)
+    }
+
+    pub fn path(&self) -> &str {
         self.text("mountPath").trim_end_matches('/')
     }
 }

@@ -6,6 +6,11 @@ use startline_model::{Job, JobRef, Reason};
 
 use super::*;
 
+mod pairings;
+
+const IN_CLUSTER: &str =
+    "localhost,127.0.0.1,kubernetes.default,.svc,.cluster.local,$(KUBERNETES_SERVICE_HOST)";
+
 /// A set's fields beyond the required ones, in YAML.
 fn blueprint(yaml: &str) -> Result<Blueprint, Problem> {
     let required =
@@ -255,7 +260,10 @@ githubServerTLS: {certificateFrom: {configMapKeyRef: {name: ca, key: root.pem}},
             let source = &named(&container["env"], name)["valueFrom"]["secretKeyRef"];
             assert_eq!(source, &json!({"name": "pod-1", "key": "https_proxy"}));
         }
-        assert_eq!(named(&container["env"], "NO_PROXY")["value"], "a.test,$$(B)");
+        assert_eq!(
+            named(&container["env"], "NO_PROXY")["value"],
+            format!("a.test,$$(B),{IN_CLUSTER}")
+        );
         assert!(!all(&container["env"], "name").contains(&"http_proxy"));
         assert!(all(&container["volumeMounts"], "name").contains(&"github-server-tls-cert"));
     }

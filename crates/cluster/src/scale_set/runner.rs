@@ -31,7 +31,7 @@ pub struct Dind {
     /// Default: `docker:dind`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// Requests and limits, which cover all containers that a job starts.
+    /// Requests and limits of the daemon. On cgroup v2, the containers that a job starts are outside them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub resources: Option<Value>,

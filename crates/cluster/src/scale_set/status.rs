@@ -43,7 +43,7 @@ pub struct ScaleSetStatus {
     /// Runners that have taken a job.
     #[serde(default)]
     pub busy: u32,
-    /// Deregistered runners that have yet to exit.
+    /// Pods without a job that are being deleted.
     #[serde(default)]
     pub retiring: u32,
     /// How many of the busy runners GitHub gave to other sets' jobs, by the name of that set.

@@ -1,8 +1,10 @@
 //! The planner's waits at their real lengths, to the second.
 
+mod exits;
+mod retiring;
 mod rig;
 
-use startline_model::{Problem, Reason, Removal, Stage};
+use startline_model::{Problem, Reason, Stage};
 use startline_planner::{Exit, Grace, PodState};
 
 use rig::Rig;
@@ -12,7 +14,7 @@ fn crash() -> PodState {
 }
 
 #[test]
-fn each_surplus_runner_gets_the_whole_delay_and_then_a_minute_to_exit() {
+fn each_surplus_runner_gets_the_whole_delay() {
     let mut rig = Rig::new(0, None);
     rig.job(1, Stage::Queued, None);
     rig.job(2, Stage::Queued, None);
@@ -20,7 +22,7 @@ fn each_surplus_runner_gets_the_whole_delay_and_then_a_minute_to_exit() {
     rig.run_to(20);
     rig.job(2, Stage::Completed, None);
     rig.run_to(600);
-    assert_eq!(rig.deleted, [(30 + 60, Grace::Guarded), (20 + 30 + 60, Grace::Guarded)]);
+    assert_eq!(rig.deleted, [(30, Grace::Guarded), (20 + 30, Grace::Guarded)]);
 }
 
 #[test]
@@ -45,20 +47,6 @@ fn a_lowered_cap_retires_idle_runners_and_no_more_than_it_must() {
 }
 
 #[test]
-fn a_pod_that_outlives_its_job_goes_after_five_minutes_unless_github_calls_it_busy() {
-    for (removal, deleted) in
-        [(Removal::Absent, vec![(300, Grace::Short)]), (Removal::Busy, vec![])]
-    {
-        let mut rig = Rig::new(0, None);
-        rig.removal = removal;
-        rig.job(1, Stage::Queued, None);
-        rig.job(1, Stage::Completed, Some(&rig.oldest_pod()));
-        rig.run_to(3600);
-        assert_eq!(rig.deleted, deleted);
-    }
-}
-
-#[test]
 fn jobs_stall_after_five_minutes_and_then_share_one_runner() {
     let mut rig = Rig::new(0, None);
     (1..=10).for_each(|id| rig.job(id, Stage::Queued, None));
@@ -67,6 +55,14 @@ fn jobs_stall_after_five_minutes_and_then_share_one_runner() {
     rig.run_to(3600);
     assert_eq!((rig.pods.len(), rig.created.len()), (1, 10));
     assert_eq!(rig.reasons(), (None, Some(Reason::JobsStalled)));
+}
+
+#[test]
+fn a_job_that_its_only_runner_never_takes_gets_a_fresh_one_ever_more_rarely() {
+    let mut rig = Rig::new(0, Some(1));
+    rig.job(1, Stage::Queued, None);
+    rig.run_to(15_000);
+    assert_eq!(rig.created, [0, 300, 900, 2100, 4500, 9300, 14_100]);
 }
 
 #[test]
@@ -125,16 +121,6 @@ fn a_pod_without_a_node_is_replaced_before_its_config_expires_and_breaks_nothing
     rig.job(1, Stage::Queued, None);
     rig.run_to(2000);
     assert_eq!((rig.reasons(), rig.created), ((None, Some(Reason::Unschedulable)), vec![0, 1800]));
-}
-
-#[test]
-fn a_busy_runner_goes_only_when_github_has_called_it_free_for_five_minutes_since() {
-    let mut rig = Rig::new(1, Some(1));
-    rig.lists_busy = false;
-    rig.run_to(3590);
-    rig.job(1, Stage::Assigned, Some(&rig.oldest_pod()));
-    rig.run_to(4000);
-    assert_eq!(rig.deleted, [(3600 + 300, Grace::Guarded)]);
 }
 
 #[test]

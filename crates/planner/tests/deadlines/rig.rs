@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
-    Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey, Sighting, Stage,
-    Stored, Target,
+    Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey, Setback,
+    Sighting, Stage, Stored, Target,
     routing::{Repositories, Route},
+    runner_log::Ending,
     schedule::{Bounds, Timetable},
 };
 use startline_planner::*;
@@ -21,8 +22,16 @@ pub struct Rig {
     pub deleted: Vec<(i64, Grace)>,
     /// The state that new pods go into.
     pub fate: PodState,
+    /// The second of each deregistration.
+    pub deregistered: Vec<i64>,
     /// How GitHub answers a deregistration.
     pub removal: Removal,
+    /// How GitHub answers a look-up, if not like its list.
+    pub lookup: Option<Result<Option<ListedRunner>, Setback>>,
+    /// What the log of each runner that has ended says.
+    pub ending: Option<Ending>,
+    /// Deleted pods stay, unless they are removed by force or with a short grace.
+    pub holds_deleted_pods: bool,
     /// Whether GitHub's list agrees that busy runners are busy.
     pub lists_busy: bool,
     /// While this is some, deletions of targets get no answer, and it holds the second of each.
@@ -40,7 +49,11 @@ impl Rig {
             created: Vec::new(),
             deleted: Vec::new(),
             fate: PodState::Running,
+            deregistered: Vec::new(),
             removal: Removal::Removed,
+            lookup: None,
+            ending: None,
+            holds_deleted_pods: false,
             lists_busy: true,
             unanswered_deletions: None,
         };
@@ -86,6 +99,30 @@ impl Rig {
         self.pods.keys().next().unwrap().clone()
     }
 
+    /// Changes a pod, as its kubelet or someone else would.
+    pub fn edit(&mut self, name: &RunnerName, edit: impl FnOnce(&mut Pod)) {
+        let pod = self.pods.get_mut(name).unwrap();
+        edit(pod);
+        self.planner.put_pod(pod.clone(), self.now);
+        self.settle();
+    }
+
+    /// Removes a pod with no word of its container's end.
+    pub fn vanish(&mut self, name: &RunnerName) {
+        let pod = self.pods.remove(name).unwrap();
+        self.planner.forget_pod(&pod.key, name);
+        self.settle();
+    }
+
+    fn row(&self, pod: &Pod) -> ListedRunner {
+        ListedRunner {
+            id: pod.name.serial(),
+            name: pod.name.to_string(),
+            online: pod.state == PodState::Running && pod.disruption.is_none(),
+            busy: pod.busy && self.lists_busy,
+        }
+    }
+
     /// The reasons of `Ready` and of `Scaling`, where they are false.
     pub fn reasons(&self) -> (Option<Reason>, Option<Reason>) {
         let report = self.planner.report("linux").unwrap();
@@ -129,13 +166,8 @@ impl Rig {
                 Outcome::Checked { key, result }
             }
             Step::Audit { key, ticket } => {
-                let row = |pod: &Pod| ListedRunner {
-                    id: pod.name.serial(),
-                    name: pod.name.to_string(),
-                    online: pod.state == PodState::Running,
-                    busy: pod.busy && self.lists_busy,
-                };
-                Outcome::Audited { key, ticket, result: Ok(self.pods.values().map(row).collect()) }
+                let rows = self.pods.values().map(|pod| self.row(pod)).collect();
+                Outcome::Audited { key, ticket, result: Ok(rows) }
             }
             Step::Runner { key, name, action } => {
                 let result = self.act(&key, &name, action);
@@ -171,6 +203,7 @@ impl Rig {
                     retiring: None,
                     deleting: None,
                     state: self.fate.clone(),
+                    disruption: None,
                 };
                 self.pods.insert(name.clone(), pod.clone());
                 self.planner.put_pod(pod, self.now);
@@ -179,20 +212,38 @@ impl Rig {
                     Ok(Registration { runner_id: name.serial(), undelivered: None }),
                 )
             }
-            Action::Deregister { ticket, .. } => Done::Deregistered(ticket, Ok(self.removal)),
+            Action::LookUp { ticket, .. } => {
+                let listed = || Ok(self.pods.get(name).map(|pod| self.row(pod)));
+                Done::LookedUp(ticket, self.lookup.clone().unwrap_or_else(listed))
+            }
+            Action::ReadLog => Done::LogRead(self.ending.clone()),
+            Action::Deregister { ticket, .. } => {
+                self.deregistered.push(self.now.as_second());
+                Done::Deregistered(ticket, Ok(self.removal))
+            }
             Action::Change(change) => {
                 match change {
                     Change::MarkBusy(_) => self.pods.get_mut(name).unwrap().busy = true,
                     Change::MarkRetiring => {}
-                    Change::Delete(grace) => {
-                        self.deleted.push((self.now.as_second(), grace));
-                        self.pods.remove(name);
-                        self.planner.forget_pod(key, name);
-                    }
+                    Change::Delete(grace) => self.delete(key, name, grace),
                 }
                 Done::Changed(change, Effect::Applied)
             }
         }
+    }
+
+    fn delete(&mut self, key: &SetKey, name: &RunnerName, grace: Grace) {
+        self.deleted.push((self.now.as_second(), grace));
+        if self.holds_deleted_pods && grace == Grace::Guarded {
+            return;
+        }
+        let pod = self.pods.remove(name).unwrap();
+        if !matches!(pod.state, PodState::Ended(_)) && grace != Grace::Force {
+            let state = PodState::Ended(Exit { code: Some(0), cause: "Completed".into() });
+            let deleting = Some(grace.seconds().into());
+            self.planner.put_pod(Pod { state, deleting, ..pod }, self.now);
+        }
+        self.planner.forget_pod(key, name);
     }
 }
 

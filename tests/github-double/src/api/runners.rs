@@ -1,6 +1,6 @@
 //! `/actions/runners` and `/actions/runner-groups`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Answer, Reply, Request, id};
 use crate::{Caller, Runner, Scope, auth::Need, render, world::World};
@@ -20,10 +20,11 @@ impl World {
                 let wanted =
                     |runner: &&Runner| name.as_ref().is_none_or(|name| *name == runner.name);
                 let runners: Vec<_> = self.runners_in(scope).filter(wanted).collect();
-                Ok(self.page(request, Some("runners"), &runners, |runner| render::runner(runner)))
+                Ok(self
+                    .page(request, Some("runners"), &runners, |runner| self.render_runner(runner)))
             }
             ("GET", [runner]) => {
-                Ok(Reply::ok(&render::runner(self.runner_in(scope, id(runner)?)?)))
+                Ok(Reply::ok(&self.render_runner(self.runner_in(scope, id(runner)?)?)))
             }
             ("GET", ["deprecations", version]) => Ok(self.deprecations.of(version)),
             ("POST", ["generate-jitconfig"]) if self.options.has_jit() => {
@@ -32,6 +33,10 @@ impl World {
             ("DELETE", [runner]) => self.delete_runner(scope, id(runner)?),
             _ => Err(Reply::not_found()),
         }
+    }
+
+    fn render_runner(&self, runner: &Runner) -> Value {
+        render::runner(runner, self.shows_busy(runner))
     }
 
     fn runners_in(&self, scope: &Scope) -> impl Iterator<Item = &Runner> {
@@ -72,25 +77,23 @@ impl World {
         let runner = self.register(scope.clone(), name, group, labels);
         Ok(Reply::json(
             201,
-            &json!({"runner": render::runner(&runner), "encoded_jit_config": self.jit_config(&runner)}),
+            &json!({"runner": self.render_runner(&runner), "encoded_jit_config": self.jit_config(&runner)}),
         ))
     }
 
     fn delete_runner(&mut self, scope: &Scope, id: u64) -> Answer {
         let quirks = &self.options.quirks;
-        let Runner { name, job, .. } = match self.runner_in(scope, id) {
+        let runner = match self.runner_in(scope, id) {
             Err(_) if quirks.deleting_twice_succeeds => return Ok(Reply::empty(204)),
             found => found?,
         };
-        let refusal = match job {
-            Some(_) if quirks.old_busy_wording => {
-                format!("Runner \"{name}\" is still running a job")
-            }
-            Some(_) => format!("Runner {name} is currently running a job and cannot be deleted."),
-            None => {
-                self.runners.remove(id);
-                return Ok(Reply::empty(204));
-            }
+        if !self.shows_busy(runner) {
+            self.deregister(id);
+            return Ok(Reply::empty(204));
+        }
+        let refusal = match &runner.name {
+            name if quirks.old_busy_wording => format!("Runner \"{name}\" is still running a job"),
+            name => format!("Runner {name} is currently running a job and cannot be deleted."),
         };
         Err(Reply::error(422, &format!("Bad request - {refusal}")))
     }

@@ -30,7 +30,7 @@ pub struct Entry {
 #[derive(Clone, Debug, Default)]
 pub struct Journal {
     pub entries: Vec<Entry>,
-    /// The most pods that were live at once: neither ended nor being deleted.
+    /// The most pods that were live at once: their runners had not ended.
     pub peak: usize,
     /// By UID: whether the pod is live.
     present: HashMap<String, bool>,
@@ -56,7 +56,7 @@ impl Journal {
     }
 
     pub(super) fn saw(&mut self, pod: &Pod) {
-        let live = pod.metadata.deletion_timestamp.is_none() && !runner_has_ended(pod);
+        let live = !runner_has_ended(pod);
         if self.present.insert(pod.uid().unwrap_or_default(), live).is_none() {
             self.note(pod, Happening::Created);
         }

@@ -1,10 +1,14 @@
-//! A simulated node: it plays the scheduler, the kubelet and the runner for one namespace's pods.
+//! A simulated node: it plays the scheduler and the kubelet for one namespace's pods. The runner in
+//! them is a stand-in, or GitHub's real one.
 //!
 //! It knows nothing of the agent. Like the real ones it goes by the pod alone: the config comes from
 //! the Secret that the pod names, and a job outlasts a deletion only if the pod has the guard.
 
 mod journal;
+mod log_server;
 mod pod;
+mod real_runner;
+mod stand_in;
 mod status;
 
 use std::collections::HashMap;
@@ -28,6 +32,10 @@ use pod::{Accident, Life, Orders};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conduct {
     Healthy,
+    /// Healthy, with GitHub's real runner in place of the stand-in.
+    RealRunner,
+    /// It gets a node that never answers, not even to its deletion.
+    NodeSilent,
     /// No node has room for it.
     Unschedulable,
     /// Its image cannot be pulled.
@@ -51,12 +59,17 @@ pub struct Node {
 }
 
 struct Shared {
+    /// Of its Node object.
+    name: String,
     namespace: Namespace,
     github: Github,
     rule: Mutex<Rule>,
     /// By UID, for the pods that exist.
     pods: Mutex<HashMap<String, watch::Sender<Orders>>>,
     journal: Mutex<Journal>,
+    /// The runner's output, by the name of its pod.
+    logs: Mutex<HashMap<String, String>>,
+    serves_logs: Mutex<bool>,
     /// A kubelet limits its own requests too.
     requests: Semaphore,
     stop: CancellationToken,
@@ -66,15 +79,19 @@ impl Node {
     pub fn start(namespace: &Namespace, github: &Github) -> Self {
         let stop = CancellationToken::new();
         let shared = Arc::new(Shared {
+            name: format!("node-{:08x}", fastrand::u32(..)),
             namespace: namespace.clone(),
             github: github.clone(),
             rule: Mutex::new(Box::new(|_| Conduct::Healthy)),
             pods: Mutex::default(),
             journal: Mutex::default(),
+            logs: Mutex::default(),
+            serves_logs: Mutex::new(true),
             requests: Semaphore::new(16),
             stop: stop.clone(),
         });
         tokio::spawn(stop.clone().run_until_cancelled_owned(shared.clone().follow_pods()));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(log_server::serve(shared.clone())));
         Self { shared, _running: stop.drop_guard() }
     }
 
@@ -104,6 +121,26 @@ impl Node {
     /// The pod's node is lost: its runner falls silent, and its object is removed by force.
     pub fn vanish(&self, pod: &str) {
         self.shared.befall(pod, Accident::NodeLost);
+    }
+
+    /// The pod's node shuts down: its kubelet ends the runner, and leaves the pod as failed.
+    pub fn shut_down_under(&self, pod: &str) {
+        self.shared.befall(pod, Accident::Shutdown);
+    }
+
+    /// The pod's node dies. Its object stays, marked as Kubernetes does when it misses a node.
+    pub fn fall_silent_under(&self, pod: &str) {
+        self.shared.befall(pod, Accident::Silence);
+    }
+
+    /// From now on the API server gets no pod's log.
+    pub fn withhold_logs(&self) {
+        *self.shared.serves_logs.lock() = false;
+    }
+
+    /// What the pod's runner has printed.
+    pub fn log(&self, pod: &str) -> String {
+        self.shared.logs.lock().get(pod).cloned().unwrap_or_default()
     }
 
     /// All that has happened on the node so far.

@@ -6,11 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, Pod, Secret};
 use kube::ResourceExt;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use startline_github_double::{RunnerState, Session};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
+use super::real_runner::{self, RealRunner};
+use super::stand_in::StandIn;
 use super::status::{self, Stage, runner_container};
 use super::{Conduct, Happening, Shared};
 
@@ -19,12 +21,17 @@ pub(super) const TICK: Duration = Duration::from_millis(100);
 const START_UP: Duration = Duration::from_millis(300);
 /// A kubelet that found no Secret looks again after this long, or when the pod changes.
 const RESYNC: Duration = Duration::from_secs(12);
-const SIGTERM_EXIT: i32 = 143;
+/// Between SIGTERM and SIGKILL, once the grace period is over.
+const LAST_SECONDS: Duration = Duration::from_secs(2);
+const SIGKILL_EXIT: i32 = 137;
+const JIT_CONFIG: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Accident {
     OutOfMemory,
     NodeLost,
+    Shutdown,
+    Silence,
 }
 
 /// The latest word on a pod, from the API server and from the test.
@@ -43,6 +50,46 @@ impl Orders {
     fn grace_is_over(&self) -> bool {
         let deadline = self.pod.metadata.deletion_timestamp.as_ref();
         self.gone || deadline.is_some_and(|deadline| deadline.0 <= Timestamp::now())
+    }
+}
+
+/// What runs in the container `runner`. Dropping it kills it.
+enum Runner {
+    StandIn(Box<StandIn>),
+    Real(Box<RealRunner>),
+}
+
+impl Runner {
+    /// The exit code, once it has ended.
+    fn advance(&mut self, conduct: Conduct) -> Option<i32> {
+        match self {
+            Self::StandIn(runner) => runner.advance(conduct),
+            Self::Real(runner) => runner.exit_code(),
+        }
+    }
+
+    /// Whether its preStop hook still holds SIGTERM back.
+    fn is_guarded(&mut self) -> bool {
+        match self {
+            Self::StandIn(runner) => runner.is_guarded(),
+            Self::Real(runner) => runner.is_guarded(),
+        }
+    }
+
+    /// Sends SIGTERM, and gives the exit code if that ends it at once.
+    fn terminate(&mut self) -> Option<i32> {
+        match self {
+            Self::StandIn(runner) => return Some(runner.terminate()),
+            Self::Real(runner) => runner.first_process.signal(Signal::SIGTERM),
+        }
+        None
+    }
+
+    fn log(&self) -> String {
+        match self {
+            Self::StandIn(runner) => runner.log.clone(),
+            Self::Real(runner) => runner.first_process.log(),
+        }
     }
 }
 
@@ -71,6 +118,9 @@ impl Life {
             self.report(end).await;
             let _ = self.orders.wait_for(Orders::must_stop).await;
         }
+        if self.orders.borrow().accident == Some(Accident::Silence) {
+            return self.report(Stage::Unreachable).await;
+        }
         let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": self.pod().uid()}});
         self.call("DELETE", "", &options).await;
     }
@@ -78,6 +128,9 @@ impl Life {
     async fn until_the_runner_ends(&mut self) -> Result<Stage, Cut> {
         self.stuck_while(Conduct::Unschedulable, Stage::Unschedulable).await?;
         self.bind().await;
+        if self.conduct() == Conduct::NodeSilent {
+            return std::future::pending().await;
+        }
         sleep(START_UP).await;
         let image = self.container().image.unwrap_or_default();
         let message = format!("Back-off pulling image {image:?}: manifest unknown");
@@ -89,7 +142,11 @@ impl Life {
         self.started_at = Timestamp::now();
         self.note(Happening::Started);
         self.report(Stage::Running).await;
-        self.run(&config).await
+        let runner = match self.conduct() {
+            Conduct::RealRunner => Runner::Real(self.start_real_runner().await.into()),
+            _ => Runner::StandIn(StandIn::new(&self.node.github, self.container(), config).into()),
+        };
+        self.run(runner).await
     }
 
     async fn stuck_while(&mut self, conduct: Conduct, stage: Stage) -> Result<(), Cut> {
@@ -101,8 +158,7 @@ impl Life {
     }
 
     async fn bind(&mut self) {
-        let binding =
-            json!({"metadata": {"name": self.pod().name_any()}, "target": {"name": "node"}});
+        let binding = json!({"metadata": {"name": self.pod().name_any()}, "target": {"name": self.node.name}});
         self.call("POST", "/binding", &binding).await;
         self.bound_at = Timestamp::now();
     }
@@ -110,17 +166,16 @@ impl Life {
     /// The value that the runner gets as its JIT config: empty if the pod does not ask for one.
     async fn wait_for_config(&mut self) -> Result<String, Cut> {
         let mut variables = self.container().env.into_iter().flatten();
-        let variable = variables.find(|it| it.name == "ACTIONS_RUNNER_INPUT_JITCONFIG");
+        let variable = variables.find(|it| it.name == JIT_CONFIG);
         let Some(source) = variable.and_then(|it| it.value_from?.secret_key_ref) else {
             return Ok(String::new());
         };
         let wakers = |pod: Arc<Pod>| (pod.labels().clone(), pod.annotations().clone());
         loop {
             let (before, resync) = (wakers(self.pod()), Instant::now() + RESYNC);
-            let secret = self.node.namespace.api::<Secret>().get(&source.name).await.ok();
-            if let Some(config) = secret.and_then(|secret| secret.data?.remove(&source.key)) {
+            if let Some(config) = self.secret(&source.name, &source.key).await {
                 self.tick().await?;
-                return Ok(String::from_utf8_lossy(&config.0).into());
+                return Ok(config);
             }
             let message = format!("secret {:?} not found", source.name);
             self.report(Stage::Waiting { reason: "CreateContainerConfigError", message }).await;
@@ -130,59 +185,68 @@ impl Life {
         }
     }
 
-    async fn run(&mut self, config: &str) -> Result<Stage, Cut> {
-        let mut session: Option<Session> = None;
+    async fn secret(&self, name: &str, key: &str) -> Option<String> {
+        let secret = self.node.namespace.api::<Secret>().get(name).await.ok()?;
+        Some(String::from_utf8_lossy(&secret.data?.remove(key)?.0).into())
+    }
+
+    /// Of the kubelet's sources for variables and files, only the pod's Secrets are played.
+    async fn start_real_runner(&self) -> RealRunner {
+        let (pod, container) = (self.pod(), self.container());
+        let mut variables = Vec::new();
+        for variable in container.env.iter().flatten() {
+            let value = match variable.value_from.as_ref().and_then(|it| it.secret_key_ref.as_ref())
+            {
+                Some(source) => self.secret(&source.name, &source.key).await,
+                None => variable.value.clone(),
+            };
+            variables.push((variable.name.clone(), value.unwrap_or_default()));
+        }
+        let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+        for (name, source) in volumes.filter_map(|it| Some((&it.name, it.secret.as_ref()?))) {
+            let (secret, key) = (source.secret_name.as_ref(), source.items.iter().flatten().next());
+            let (secret, item) = secret.zip(key).expect("a Secret and one of its keys");
+            let content = self.secret(secret, &item.key).await.unwrap_or_default();
+            for mount in container.volume_mounts.iter().flatten().filter(|it| it.name == *name) {
+                real_runner::mount(&mount.mount_path, content.as_bytes());
+            }
+        }
+        RealRunner::start(container, variables)
+    }
+
+    async fn run(&mut self, mut runner: Runner) -> Result<Stage, Cut> {
+        let mut signalled: Option<Instant> = None;
         loop {
-            let (orders, conduct) = (self.orders.borrow().clone(), self.conduct());
-            let state = session.as_ref().map(Session::state);
+            let orders = self.orders.borrow().clone();
             match orders.accident {
-                Some(Accident::NodeLost) => return Err(Cut),
+                Some(Accident::NodeLost | Accident::Silence) => return Err(Cut),
                 Some(Accident::OutOfMemory) => {
-                    return Ok(Stage::Ended { code: 137, reason: "OOMKilled" });
+                    return Ok(Stage::Ended { code: SIGKILL_EXIT, reason: "OOMKilled" });
                 }
+                Some(Accident::Shutdown) => return Ok(Stage::ShutDown),
                 None => {}
             }
-            match (state, conduct) {
-                (Some(RunnerState::Busy(_)), _) if self.guards_its_job(&orders) => {}
-                _ if orders.must_stop() => return Ok(self.terminate(session)),
-                (None, Conduct::Exits(code)) => return Ok(self.exit_through_run_sh(code)),
-                (None, Conduct::Offline) | (Some(_), Conduct::Lingers) => {}
-                (None, _) => match self.node.github.connect(config) {
-                    Ok(connected) => session = Some(connected),
-                    Err(_) => return Ok(self.exit_through_run_sh(1)),
-                },
-                (Some(RunnerState::Done | RunnerState::Removed), _) => return Ok(Stage::exited(0)),
-                (Some(RunnerState::Idle | RunnerState::Busy(_)), _) => {}
+            let mut code = runner.advance(self.conduct());
+            let is_due = code.is_none() && orders.must_stop() && signalled.is_none();
+            if is_due && (orders.grace_is_over() || !runner.is_guarded()) {
+                self.note_killed_job();
+                (code, signalled) = (runner.terminate(), Some(Instant::now()));
             }
-            sleep(TICK).await;
+            let is_overdue = signalled.is_some_and(|at| at.elapsed() > LAST_SECONDS);
+            let code = code.or((is_overdue && orders.grace_is_over()).then_some(SIGKILL_EXIT));
+            self.node.logs.lock().insert(orders.pod.name_any(), runner.log());
+            match code {
+                Some(code) => return Ok(Stage::exited(code)),
+                None => sleep(TICK).await,
+            }
         }
     }
 
-    /// Whether a preStop hook that waits for the job's process still holds SIGTERM back.
-    fn guards_its_job(&self, orders: &Orders) -> bool {
-        let hook = || self.container().lifecycle?.pre_stop?.exec?.command;
-        orders.must_stop()
-            && !orders.grace_is_over()
-            && hook().is_some_and(|words| words.concat().contains("Runner.Worker"))
-    }
-
-    fn terminate(&self, session: Option<Session>) -> Stage {
-        if let Some(session) = session {
-            if let RunnerState::Busy(job) = session.state() {
-                self.note(Happening::KilledJob(job));
-            }
-            session.interrupt();
+    fn note_killed_job(&self) {
+        let job = self.node.github.runner(&self.pod().name_any()).and_then(|runner| runner.job);
+        if let Some(job) = job.filter(|job| self.node.github.job(*job).completed_at.is_none()) {
+            self.note(Happening::KilledJob(job));
         }
-        Stage::exited(SIGTERM_EXIT)
-    }
-
-    /// The image's `run.sh` turns the runner's failures into 0, and lets 7 through only if asked.
-    fn exit_through_run_sh(&self, code: i32) -> Stage {
-        let asked = self.container().env.into_iter().flatten().any(|variable| {
-            variable.name == "ACTIONS_RUNNER_RETURN_VERSION_DEPRECATED_EXIT_CODE"
-                && variable.value.as_deref() == Some("1")
-        });
-        Stage::exited(if code == 1 || (code == 7 && !asked) { 0 } else { code })
     }
 
     async fn tick(&self) -> Result<(), Cut> {

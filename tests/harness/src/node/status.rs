@@ -9,9 +9,19 @@ const RUNNER: &str = "runner";
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Stage {
     Unschedulable,
-    Waiting { reason: &'static str, message: String },
+    Waiting {
+        reason: &'static str,
+        message: String,
+    },
     Running,
-    Ended { code: i32, reason: &'static str },
+    Ended {
+        code: i32,
+        reason: &'static str,
+    },
+    /// The kubelet has ended it for the node's shutdown.
+    ShutDown,
+    /// It ran when its node fell silent. Only the node controller writes this.
+    Unreachable,
 }
 
 impl Stage {
@@ -36,6 +46,11 @@ fn containers(pod: &Pod) -> &[Container] {
 
 /// `since` is when the pod got its node, and `started` when its containers did.
 pub(super) fn render(pod: &Pod, stage: &Stage, since: Timestamp, started: Timestamp) -> Value {
+    match stage {
+        Stage::ShutDown => return shut_down(render(pod, &Stage::exited(143), since, started)),
+        Stage::Unreachable => return json!({"conditions": [{"type": "Ready", "status": "False"}]}),
+        _ => {}
+    }
     let time = |at: Timestamp| format!("{at:.0}");
     let (now, since, started) = (time(Timestamp::now()), time(since), time(started));
     let running = json!({"running": {"startedAt": started}});
@@ -46,7 +61,7 @@ pub(super) fn render(pod: &Pod, stage: &Stage, since: Timestamp, started: Timest
         Stage::Waiting { reason, message } => {
             ("Pending", json!({"waiting": {"reason": reason, "message": message}}))
         }
-        Stage::Running => ("Running", running.clone()),
+        Stage::Running | Stage::ShutDown | Stage::Unreachable => ("Running", running.clone()),
         Stage::Ended { code, reason } => (
             match code {
                 _ if others_live_on => "Running",
@@ -77,6 +92,14 @@ pub(super) fn render(pod: &Pod, stage: &Stage, since: Timestamp, started: Timest
             condition("Ready", *stage == Stage::Running, &now),
         ],
     })
+}
+
+fn shut_down(mut status: Value) -> Value {
+    let message = "Pod was terminated in response to imminent node shutdown.";
+    let condition =
+        json!({"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"});
+    status["conditions"].as_array_mut().expect("conditions").push(condition);
+    crate::merged(status, json!({"phase": "Failed", "reason": "Terminated", "message": message}))
 }
 
 fn container_status(container: &Container, state: &Value) -> Value {

@@ -21,6 +21,8 @@ impl World {
     fn no_job_was_killed(&self) {
         let journal = self.node.journal();
         assert!(journal.killed_jobs().is_empty(), "jobs were killed: {:?}", journal.killed_jobs());
+        let cancelled = self.github.jobs().into_iter().find(|job| job.lost_its_registration);
+        assert!(cancelled.is_none(), "a runner was deregistered during {cancelled:?}");
     }
 
     fn no_config_was_used_twice(&self) {

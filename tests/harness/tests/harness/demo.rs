@@ -11,6 +11,7 @@ async fn the_demo_plays_its_workflow_to_the_end() {
     let mut demo = command(DEMO);
     demo.arg("play");
     let output = run(demo).await.success();
+    assert!(output.contains("lint │ Linting acme/api under Runner.Worker on linux-"), "{output}");
     assert!(output.contains("3 jobs running, 1 waiting"), "{output}");
     assert!(output.contains("AtMaxRunners: Set linux is at maxRunners"), "{output}");
     assert!(output.contains("6 jobs ran on 6 fresh pods."), "{output}");

@@ -143,6 +143,7 @@ impl Agent<'_> {
             retiring: None,
             deleting: None,
             state: PodState::Running,
+            disruption: None,
         };
         self.planner.put_pod(pod, self.now);
     }

@@ -68,6 +68,12 @@ impl<'a> Commentary<'a> {
             let text = format!("{} takes {}", job.runner_name?, Style::Bold.paint(&job.spec.name));
             Some(Line { at: job.started_at?, source: RUNNER, text })
         }));
+        for job in github.jobs() {
+            let (name, bar) = (Style::Bold.paint(&job.spec.name), Style::Dim.paint("│"));
+            let line =
+                |(at, text)| Line { at, source: RUNNER, text: format!("{name} {bar} {text}") };
+            lines.extend(job.output().into_iter().map(line));
+        }
         lines
     }
 

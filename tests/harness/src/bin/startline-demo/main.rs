@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use serde_json::json;
-use startline_harness::{Cluster, World};
+use startline_harness::{Cluster, Conduct, World};
 use tokio::signal::unix::{SignalKind, signal};
 
 use style::{Style, heading};
@@ -50,10 +50,11 @@ async fn start() -> World {
     let setup = World::setup().on(&cluster).in_namespace("startline").under_lambda();
     let what = "helm install, the agent, and the function in AWS's Lambda emulator";
     let world = step(what, setup.start()).await;
+    world.node.set(Conduct::RealRunner);
     let spec = json!({"maxRunners": MAX_RUNNERS, "scaleDownDelay": "5s"});
     let what = format!("the ScaleSet linux, with at most {MAX_RUNNERS} runners");
     step(&what, world.add_set("linux", spec)).await;
-    println!("  {}", Style::Dim.paint("Those are real. GitHub and the node are simulated."));
+    println!("  {}", Style::Dim.paint("Those are real, and so is GitHub's runner in each pod. GitHub and the node are simulated."));
     world
 }
 

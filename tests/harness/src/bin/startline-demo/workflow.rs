@@ -1,17 +1,18 @@
 //! The workflow that the demo plays.
 
-use std::time::Duration;
-
 use serde_json::json;
-use startline_github_double::{Fate, JobSpec};
+use startline_github_double::{Fate, JobSpec, Step};
 use startline_harness::{World, binary, command, run};
 
 use crate::MAX_RUNNERS;
 use crate::commentary::Commentary;
 use crate::style::{self, Style, heading};
 
-fn job(name: &str, seconds: u64) -> JobSpec {
-    JobSpec::new(&["self-hosted", "linux"]).named(name).lasting(Duration::from_secs(seconds))
+const LINT: &str =
+    r#"echo "Linting $GITHUB_REPOSITORY under $(cat /proc/$PPID/comm) on $RUNNER_NAME""#;
+
+fn job(name: &str) -> JobSpec {
+    JobSpec::new(&["self-hosted", "linux"]).named(name)
 }
 
 pub async fn play(world: &World) {
@@ -20,13 +21,14 @@ pub async fn play(world: &World) {
     let mut commentary = Commentary::new(world);
 
     heading("A push queues lint for our runners, and docs for GitHub's own");
-    let lint = github.add_job(run, job("lint", 2));
+    let lint = github.add_job(run, job("lint").running(LINT));
     github.add_job(run, JobSpec::new(&["ubuntu-latest"]).named("docs"));
     commentary.during(finished(world, &[lint])).await;
 
     heading(&format!("Four tests share {MAX_RUNNERS} runners, and GitHub announces each twice"));
     github.set_fate(Fate::Repeat(2));
-    let tests = [1, 2, 3, 4].map(|shard| github.add_job(run, job(&format!("test-{shard}"), 4)));
+    let test = |shard| job(&format!("test-{shard}")).step(Step::UntilFinished);
+    let tests = [1, 2, 3, 4].map(|shard| github.add_job(run, test(shard).running("echo passed")));
     github.set_fate(Fate::Send);
     let all_busy = json!({"busy": MAX_RUNNERS, "waiting": 1});
     commentary.during(world.status_shows("linux", all_busy)).await;
@@ -35,10 +37,17 @@ pub async fn play(world: &World) {
     startline(world, &["status"]).await;
     startline(world, &["explain", &last.to_string()]).await;
     println!();
-    commentary.during(finished(world, &tests)).await;
+    let finish_all = async {
+        for test in tests.iter().filter(|test| *test != last).chain([last]) {
+            world.running(*test).await;
+            github.finish(*test);
+        }
+        finished(world, &tests).await;
+    };
+    commentary.during(finish_all).await;
 
     heading("A deployment waits for approval, and costs no pod until it has it");
-    let deploy = github.add_job(run, job("deploy", 2).gated());
+    let deploy = github.add_job(run, job("deploy").running("echo deployed").gated());
     commentary.during(world.settles_at(0)).await;
     println!("  {}", Style::Dim.paint("         Someone approves it."));
     github.approve(deploy);

@@ -1,0 +1,69 @@
+//! What the end of a runner container's log says about why it exited.
+
+use crate::text::printable;
+
+/// How much of the log is worth reading. GitHub's image prints the listener's whole trace.
+pub const TAIL_LINES: i64 = 300;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    RanJob,
+    /// GitHub refused its version.
+    Outdated,
+    /// Its registration was deleted.
+    Deregistered,
+    /// With the listener's own words.
+    Failed(String),
+}
+
+/// `None` if no line is one that the runner's listener is known to print.
+pub fn ending(log: &str) -> Option<Ending> {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| log.contains(phrase));
+    if says(&[": Running job: ", " completed with result: "]) {
+        return Some(Ending::RanJob);
+    }
+    if says(&["is deprecated and cannot receive messages"]) {
+        return Some(Ending::Outdated);
+    }
+    if says(&[
+        "registration has been deleted",
+        "no longer exists on the server",
+        "RunnerNotFoundException",
+    ]) {
+        return Some(Ending::Deregistered);
+    }
+    // Older runners spell it with one r.
+    let prefixes = ["An error occurred: ", "An error occured: "];
+    let error =
+        log.lines().rev().find_map(|line| prefixes.iter().find_map(|it| line.strip_prefix(it)));
+    let error = error.map(|error| printable(error, 200));
+    let has_failed = says(&["Runner listener exit with terminated error"]);
+    has_failed.then(|| Ending::Failed(error.unwrap_or_else(|| "terminated error".into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STOPS: &str = "Runner listener exit with terminated error, stop the service.";
+
+    #[test]
+    fn each_way_to_exit_with_0_is_told_apart() {
+        let refusal = "Runner version v2.324.0 is deprecated and cannot receive messages.";
+        for (log, expected) in [
+            ("Z: Job a completed with result: Failed\r\n".to_owned(), Some(Ending::RanJob)),
+            (format!("Z: Running job: a\nAn error occurred: {refusal}"), Some(Ending::RanJob)),
+            (format!("An error occurred: {refusal}\n{STOPS}"), Some(Ending::Outdated)),
+            (format!("An error occured: Error: Forbidden {refusal}"), Some(Ending::Outdated)),
+            ("The runner no longer exists on the server.".into(), Some(Ending::Deregistered)),
+            (
+                format!("An error occurred: Not\u{1b}configured\n{STOPS}"),
+                Some(Ending::Failed("Not configured".into())),
+            ),
+            ("An error occurred: passing\nZ: Listening for Jobs".into(), None),
+            (String::new(), None),
+        ] {
+            assert_eq!(ending(&log), expected, "{log}");
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The order of a retirement: ask GitHub, delete the pod under its guard, deregister last.
+
+use startline_model::{ListedRunner, RunnerName, Setback, Stage};
+use startline_planner::{Disruption, Exit, Grace, PodState};
+
+use crate::Rig;
+
+fn listed(online: bool, busy: bool) -> Option<Result<Option<ListedRunner>, Setback>> {
+    Some(Ok(Some(ListedRunner { id: 1, name: String::new(), online, busy })))
+}
+
+/// A set whose one idle runner is surplus from second 0, and whose deleted pods stay.
+fn surplus(state: PodState) -> (Rig, RunnerName) {
+    let mut rig = Rig::new(0, Some(1));
+    (rig.fate, rig.holds_deleted_pods) = (state, true);
+    rig.set_bounds(1, Some(1));
+    rig.set_bounds(0, Some(1));
+    rig.fate = PodState::Running;
+    let pod = rig.oldest_pod();
+    (rig, pod)
+}
+
+#[test]
+fn a_runner_keeps_its_registration_and_its_slot_until_its_container_ends() {
+    let (mut rig, pod) = surplus(PodState::Running);
+    rig.run_to(100);
+    rig.job(1, Stage::Queued, None);
+    rig.run_to(200);
+    assert_eq!((&rig.deleted[..], &rig.created[..]), (&[(30, Grace::Guarded)][..], &[0][..]));
+    assert!(rig.deregistered.is_empty());
+
+    rig.edit(&pod, |pod| pod.state = PodState::Ended(Exit { code: Some(0), cause: "Done".into() }));
+    assert_eq!((rig.deregistered, rig.created), (vec![200], vec![0, 200]));
+}
+
+#[test]
+fn a_runner_that_github_calls_busy_is_not_deleted() {
+    let (mut rig, pod) = surplus(PodState::Running);
+    rig.lookup = listed(true, true);
+    rig.run_to(3600);
+    assert!(rig.deleted.is_empty() && rig.pods[&pod].busy);
+}
+
+#[test]
+fn no_answer_from_github_delays_a_retirement_by_ten_seconds() {
+    let in_an_hour = Setback::WaitUntil(jiff::Timestamp::from_second(3600).unwrap());
+    for setback in [Setback::Retry("502".into()), in_an_hour] {
+        let (mut rig, _) = surplus(PodState::Running);
+        rig.lookup = Some(Err(setback));
+        rig.run_to(100);
+        assert_eq!(rig.deleted, [(40, Grace::Guarded)]);
+    }
+}
+
+#[test]
+fn a_deleted_pod_is_removed_by_force_only_if_github_agrees_that_it_never_ran() {
+    for (lookup, forced) in [
+        (listed(false, false), true),
+        (Some(Ok(None)), true),
+        (listed(true, false), false),
+        (listed(false, true), false),
+        (Some(Err(Setback::Retry("502".into()))), false),
+    ] {
+        let (mut rig, _) = surplus(PodState::Starting);
+        rig.run_to(30);
+        rig.lookup = lookup;
+        rig.run_to(250);
+        assert_eq!(rig.deleted[1..], [(35, Grace::Force)][..usize::from(forced)]);
+    }
+}
+
+#[test]
+fn a_guard_that_holds_its_pod_is_believed_over_github() {
+    for lookup in [listed(false, false), Some(Ok(None))] {
+        let (mut rig, _) = surplus(PodState::Running);
+        rig.lookup = lookup;
+        rig.run_to(3600);
+        assert_eq!(rig.deleted, [(30, Grace::Guarded)]);
+    }
+}
+
+#[test]
+fn an_idle_runner_whose_node_is_lost_is_replaced_at_once() {
+    let mut rig = Rig::new(1, Some(1));
+    rig.holds_deleted_pods = true;
+    rig.edit(&rig.oldest_pod(), |pod| pod.disruption = Some(Disruption::NodeLost));
+    rig.run_to(60);
+    assert_eq!(
+        (rig.created, rig.deleted),
+        (vec![0, 0], vec![(0, Grace::Guarded), (5, Grace::Force)])
+    );
+}
+
+#[test]
+fn a_busy_runner_is_signalled_early_only_when_its_kubelet_is_ending_it_anyway() {
+    for (disruption, deleted) in [
+        (Disruption::NodeGoing, vec![(0, Grace::Short)]),
+        (Disruption::Evicted, vec![]),
+        (Disruption::NodeLost, vec![]),
+    ] {
+        let mut rig = Rig::new(1, Some(1));
+        rig.job(1, Stage::Assigned, Some(&rig.oldest_pod()));
+        rig.edit(&rig.oldest_pod(), |pod| pod.disruption = Some(disruption));
+        rig.run_to(3600);
+        assert_eq!(rig.deleted, deleted);
+    }
+}
+
+#[test]
+fn a_pod_that_outlives_its_job_gives_up_its_slot_and_loses_its_guard_once_github_lets_go() {
+    for (lookup, last) in [(listed(true, true), None), (Some(Ok(None)), Some((305, Grace::Short)))]
+    {
+        let mut rig = Rig::new(1, Some(1));
+        (rig.lookup, rig.holds_deleted_pods) = (lookup, true);
+        rig.job(1, Stage::Completed, Some(&rig.oldest_pod()));
+        rig.run_to(800);
+        assert_eq!(rig.deleted, Vec::from_iter([(300, Grace::Guarded)].into_iter().chain(last)));
+        assert_eq!((rig.created, rig.deregistered), (vec![0, 300], vec![]));
+    }
+}
+
+#[test]
+fn a_busy_runner_goes_only_when_no_running_job_names_it_and_github_long_calls_it_free() {
+    for (is_named, deleted) in [(true, vec![]), (false, vec![(3600 + 300, Grace::Guarded)])] {
+        let mut rig = Rig::new(1, Some(1));
+        rig.lists_busy = false;
+        rig.run_to(3590);
+        let pod = rig.oldest_pod();
+        rig.edit(&pod, |pod| pod.busy = true);
+        rig.job(1, Stage::Assigned, Some(&pod).filter(|_| is_named));
+        rig.run_to(4000);
+        assert_eq!(rig.deleted, deleted);
+    }
+}
+
+#[test]
+fn a_runner_whose_pod_vanished_is_deregistered_only_once_it_is_offline_and_no_job_names_it() {
+    for (is_named, deregistered) in [(false, vec![15]), (true, vec![])] {
+        let mut rig = Rig::new(1, Some(1));
+        let pod = rig.oldest_pod();
+        rig.job(1, Stage::Assigned, Some(&pod).filter(|_| is_named));
+        rig.lookup = listed(true, false);
+        rig.vanish(&pod);
+        rig.run_to(10);
+        rig.lookup = listed(false, false);
+        rig.run_to(100);
+        assert_eq!(rig.deregistered, deregistered);
+    }
+}
