@@ -62,7 +62,9 @@ def tarred(tree: Tree, *, with_folders: bool = True) -> bytes:
             else:
                 entry.type, entry.mode = tarfile.DIRTYPE, (item or Folder()).mode
             above = (item, *(tree.get(str(folder)) for folder in PurePosixPath(name).parents))
-            entry.uid, entry.gid = next((it.owner for it in above if isinstance(it, Folder)), (0, 0))
+            entry.uid, entry.gid = next(
+                (it.owner for it in above if isinstance(it, Folder)), (0, 0)
+            )
             archive.addfile(entry, content)
     return buffer.getvalue()
 

@@ -83,7 +83,7 @@ def docker_files() -> Tree:
     names = ("docker", "containerd", "containerd-shim-runc-v2")
     programs = {f"usr/bin/{name}": DEBIAN / "usr/bin" / name for name in names}
     programs |= {f"usr/sbin/{it}": DEBIAN / "usr/sbin" / it for it in ("dockerd", "docker-proxy")}
-    return installed({**programs, "usr/local/bin/runc": TOOLS / "bin/runc"})
+    return installed({**programs, "usr/bin/runc": TOOLS / "bin/runc"})
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ agent:
     stallAfter: 5m
     # How long an idle runner may be offline at GitHub before it is replaced.
     offlineAfter: 2m
-    # How long a deleted pod that cannot have a job may stay, before it is removed by force.
+    # How long a retiring runner has to stop by itself, and a deleted pod to go, before the agent steps in.
     exitWait: 5s
     # How long a pod that an earlier agent created may lack its runner config.
     configWait: 1m

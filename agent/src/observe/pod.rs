@@ -19,6 +19,7 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
             .and_then(|second| Timestamp::from_second(second).ok())
             .unwrap_or_default()
     });
+    let mut volumes = object.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     let grace = object.metadata.deletion_grace_period_seconds.unwrap_or_default();
     Some(Pod {
         key: SetKey::parse(labels.get(names::KEY)?)?,
@@ -30,6 +31,7 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
         retiring,
         deleting: object.metadata.deletion_timestamp.as_ref().map(|_| grace),
         state: object.status.as_ref().map_or(PodState::Starting, |status| state(&name, status)),
+        stops_itself: volumes.any(|volume| volume.name == names::NOTICE_VOLUME),
         disruption: object.status.as_ref().and_then(disruption),
         name,
     })

@@ -1,4 +1,4 @@
-//! Creating, labelling and deleting pods, and reading the log of one that has ended.
+//! Creating, labelling and deleting pods, and reading their runners' logs.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
@@ -14,7 +14,7 @@ use startline_cluster::{
 };
 use startline_model::{
     ClaimId, Problem, Reason, RunnerName, SetKey, Setback,
-    runner_log::{self, Ending},
+    runner_log::{self, RunnerLog},
 };
 use startline_planner::{Change, Effect, Grace};
 
@@ -127,7 +127,7 @@ async fn delete(context: &Context, name: &RunnerName, grace: Grace) -> kube::Res
 }
 
 /// What the runner's log says about its exit. The planner does without where there is no answer.
-pub async fn ending(context: &Context, name: &RunnerName) -> Option<Ending> {
+pub async fn read_log(context: &Context, name: &RunnerName) -> RunnerLog {
     let params = LogParams {
         container: Some(names::RUNNER_CONTAINER.into()),
         tail_lines: Some(runner_log::TAIL_LINES),
@@ -135,10 +135,10 @@ pub async fn ending(context: &Context, name: &RunnerName) -> Option<Ending> {
         ..LogParams::default()
     };
     match call(context.runners::<Pod>().logs(name.as_str(), &params)).await {
-        Ok(log) => runner_log::ending(&log),
+        Ok(log) => RunnerLog::read(&log),
         Err(error) => {
             tracing::warn!(runner = %name, error = client::describe(&error), "cannot read a log");
-            None
+            RunnerLog::default()
         }
     }
 }

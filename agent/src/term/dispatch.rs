@@ -98,7 +98,7 @@ impl Term {
                 look_up.map(|result| Done::LookedUp(ticket, result)).boxed()
             }
             Action::ReadLog => {
-                async move { Done::LogRead(pods::ending(&context, &name).await) }.boxed()
+                async move { Done::LogRead(pods::read_log(&context, &name).await) }.boxed()
             }
             Action::Deregister { id, ticket } => {
                 let account = self.account(&key, &ticket);

@@ -29,6 +29,8 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 
 /// The container that is the runner.
 pub const RUNNER_CONTAINER: &str = "runner";
+/// The volume through which a runner sees the label [`RETIRING`], in a pod that has it.
+pub const NOTICE_VOLUME: &str = "startline-notice";
 /// The key of the JIT config in the Secret that has the pod's name.
 pub const JIT_CONFIG: &str = "jitconfig";
 /// The Lease that the elected agent holds.

@@ -1,9 +1,26 @@
-//! What the end of a runner container's log says about why it exited.
+//! What the end of a runner container's log says: whether it has exited, and why.
 
 use crate::text::printable;
 
 /// How much of the log is worth reading. GitHub's image prints the listener's whole trace.
 pub const TAIL_LINES: i64 = 300;
+
+/// The default is a log that says nothing, or cannot be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RunnerLog {
+    pub ending: Option<Ending>,
+    /// `run.sh` has said its last word.
+    pub has_exited: bool,
+}
+
+impl RunnerLog {
+    pub fn read(log: &str) -> Self {
+        Self {
+            ending: ending(log),
+            has_exited: log.lines().any(|line| line == "Exiting runner..."),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -17,7 +34,7 @@ pub enum Ending {
 }
 
 /// `None` if no line is one that the runner's listener is known to print.
-pub fn ending(log: &str) -> Option<Ending> {
+fn ending(log: &str) -> Option<Ending> {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| log.contains(phrase));
     if says(&[": Running job: ", " completed with result: "]) {
         return Some(Ending::RanJob);

@@ -142,7 +142,7 @@ fn compare(runner: &mut Runner, row: Option<&ListedRunner>, has_job: bool, asked
     runner.listed_free = online && !busy;
     let is_doubted = runner.busy && !has_job && (runner.listed_free || row.is_none());
     runner.doubted_since = since(runner.doubted_since, is_doubted);
-    if runner.busy && !is_doubted && runner.deleted.is_none() {
+    if runner.busy && !is_doubted && !runner.hung && runner.deleted.is_none() {
         runner.lookup = None;
     }
 }

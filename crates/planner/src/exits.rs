@@ -3,7 +3,10 @@
 //! and then GitHub is asked.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Problem, Reason, Removal, RunnerName, runner_log::Ending};
+use startline_model::{
+    Problem, Reason, Removal, RunnerName,
+    runner_log::{Ending, RunnerLog},
+};
 
 use crate::{Exit, Notice, health::Milestone, pods::STAYS_UP, pool::Pool};
 
@@ -51,14 +54,14 @@ impl Pool {
         }
     }
 
-    /// `ending` is `None` if the log cannot be read, or says nothing that we know.
-    pub fn log_read(&mut self, name: &RunnerName, ending: Option<Ending>, now: Timestamp) {
+    pub fn log_read(&mut self, name: &RunnerName, log: RunnerLog, now: Timestamp) {
         let runner = self.runner(name);
         runner.cluster_call.succeeded();
+        runner.see_log(log.has_exited, now);
         // Kubernetes can name a disruption a moment after the exit.
         let inquiry = runner.inquiry.take().filter(|_| runner.disruption().is_none());
         let Some(inquiry) = inquiry else { return };
-        let problem = match ending {
+        let problem = match log.ending {
             Some(Ending::RanJob) => {
                 runner.busy = true;
                 return self.ended(name, inquiry.exit, inquiry.ran_for, now);

@@ -22,7 +22,7 @@ pub struct Timing {
     pub stall_after: SignedDuration,
     /// How long an idle runner may be offline.
     pub offline_after: SignedDuration,
-    /// How long a deleted pod has to go by itself, before we look into whether it can have a job.
+    /// How long a retiring runner has to stop by itself, and a deleted pod to go, before we step in.
     pub exit_wait: SignedDuration,
     /// How long another process has to give its pod a config.
     pub config_wait: SignedDuration,
@@ -118,6 +118,8 @@ pub struct Pod {
     pub deleting: Option<i64>,
     pub state: PodState,
     pub disruption: Option<Disruption>,
+    /// Its idle runner exits by itself once the pod is marked retiring.
+    pub stops_itself: bool,
 }
 
 /// What the cluster does to a pod through no fault of the pod's set.

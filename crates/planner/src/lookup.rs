@@ -21,12 +21,13 @@ pub struct Lookup {
     pub answer: Option<Presence>,
 }
 
-/// What GitHub says of a runner that it does not call busy.
+/// What GitHub says of a runner.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     Absent,
     Offline,
     Online,
+    Busy,
 }
 
 impl Pool {
@@ -56,6 +57,7 @@ impl Pool {
         };
         let presence = match result {
             Err(setback) => return runner.github_call.set_back(&setback, now, LONGEST_PAUSE),
+            Ok(Some(row)) if row.busy && runner.hung => Presence::Busy,
             Ok(Some(row)) if row.busy => {
                 (runner.busy, runner.doubted_since, runner.lookup) = (true, None, None);
                 return runner.github_call.failed(now, LONGEST_PAUSE);

@@ -44,7 +44,7 @@ impl Planner {
             }
             Done::Registered(ticket, result) => pool.registered(name, &ticket, result, now),
             Done::LookedUp(_, result) => pool.looked_up(name, result, now),
-            Done::LogRead(ending) => pool.log_read(name, ending, now),
+            Done::LogRead(log) => pool.log_read(name, log, now),
             Done::Deregistered(_, result) => pool.deregistered(name, &result, now),
             Done::Changed(change, effect) => pool.changed(name, change, effect, now),
         }

@@ -18,6 +18,9 @@ use crate::{
 pub const STAYS_UP: SignedDuration = SignedDuration::from_secs(30);
 /// Longer than most images take to pull.
 const SLOW_START: SignedDuration = SignedDuration::from_mins(5);
+/// How long a pod may stay after its runner has ended and its grace was made short.
+const LONGEST_STOP: SignedDuration = SignedDuration::from_secs(30);
+const LONGEST_LOG_PAUSE: SignedDuration = SignedDuration::from_mins(1);
 /// Per set, so that a mass retirement does not flood the API server.
 const CHANGES_AT_ONCE: usize = 32;
 
@@ -29,6 +32,8 @@ enum Care {
     Release,
     /// Its job completed long ago.
     WriteOff,
+    /// Its pod outlives its short grace.
+    Force,
     Retire,
     Dismiss,
     /// Ask GitHub whether its deleted pod can have a job.
@@ -156,7 +161,8 @@ impl Pool {
                 self.tend(name, turn);
             }
             Some(Care::WriteOff) => {
-                self.runner(name).hung = true;
+                let runner = self.runner(name);
+                (runner.hung, runner.lookup) = (true, None);
                 let wait = turn.install.timing.completed_wait;
                 let message = format!(
                     "runner {name} has not exited {wait:#} after its job completed, so its pod is \
@@ -165,6 +171,7 @@ impl Pool {
                 self.tell(Notice::RUNNER_HUNG, message);
                 self.tend(name, turn);
             }
+            Some(Care::Force) => self.change(name, Change::Delete(Grace::Force), turn),
             Some(Care::Retire) => self.retire(name, turn),
             Some(Care::Dismiss) => self.dismiss(name, turn),
             Some(Care::LookUp) => _ = self.look_up(name, turn),
@@ -180,7 +187,8 @@ impl Pool {
             return match &runner.inquiry {
                 Some(inquiry) if !inquiry.has_read_log => Some(Care::ReadLog),
                 _ if !runner.released => Some(Care::Release),
-                _ => delete(Grace::Short),
+                _ if runner.deleted != Some(Grace::Short) => delete(Grace::Short),
+                _ => turn.clock.reached(runner.deleted_at + LONGEST_STOP).then_some(Care::Force),
             };
         }
         let is_marked = runner.marked_busy.is_some_and(|marked| marked.is_some() || job.is_none());
@@ -201,9 +209,10 @@ impl Pool {
             .doubted_since
             .is_some_and(|since| since + timing.completed_wait <= self.audit.heard);
         match runner.deleted {
+            Some(_) if is_log_due(runner, turn) => Some(Care::ReadLog),
             Some(_) => shorten_grace(runner, is_doubted, turn),
-            None if runner.hung || (runner.retiring && !runner.busy) => Some(Care::Dismiss),
-            None => is_doubted.then_some(Care::Retire),
+            None if runner.retiring && !runner.busy => Some(Care::Dismiss),
+            None => (runner.hung || is_doubted).then_some(Care::Retire),
         }
     }
 
@@ -223,20 +232,37 @@ impl Pool {
 
     pub fn changed(&mut self, name: &RunnerName, change: Change, effect: Effect, now: Timestamp) {
         let runner = self.runner(name);
+        let mut has_deaf_sidecar = false;
         match effect {
             Effect::Failed => return runner.cluster_call.failed(now, LONGEST_RETRY),
             Effect::PodGone => runner.gone = true,
             Effect::Applied => match change {
                 Change::MarkBusy(job) => runner.marked_busy = Some(job.map(|(job, _)| job.id)),
-                Change::MarkRetiring => runner.marked_retiring = true,
+                Change::MarkRetiring => _ = runner.marked_retiring.get_or_insert(now),
                 Change::Delete(grace) => {
+                    has_deaf_sidecar = grace == Grace::Force && runner.exited_unreported;
                     runner.see_deleted(grace, now);
-                    runner.gone |= runner.pod.is_none();
+                    runner.gone |= runner.pod.is_none() && grace == Grace::Force;
                 }
             },
         }
         runner.cluster_call.succeeded();
+        if has_deaf_sidecar {
+            let message = format!(
+                "a sidecar of pod {name} ignores SIGTERM, so the pod was removed by force and the \
+                 sidecar may run on; make it exit on that signal"
+            );
+            self.tell(Notice::RUNNER_HUNG, message);
+        }
     }
+}
+
+/// Only its log shows that the runner of a deleted pod has exited while a sidecar has not.
+fn is_log_due(runner: &Runner, turn: &mut Turn) -> bool {
+    let last = runner.log_read_at.max(runner.deleted_at);
+    let pause = last.duration_since(runner.deleted_at).min(LONGEST_LOG_PAUSE);
+    let pause = pause.max(turn.install.timing.exit_wait).max(SignedDuration::from_secs(1));
+    runner.is_running() && !runner.has_lost_its_node() && turn.clock.reached(last + pause)
 }
 
 /// A deleted pod whose guard cannot run, or waits for a job that is over, would stay for days. Its
@@ -251,7 +277,7 @@ fn shorten_grace(runner: &Runner, is_doubted: bool, turn: &mut Turn) -> Option<C
     let is_jobless = match runner.lookup.and_then(|lookup| lookup.answer) {
         Some(Presence::Absent) => true,
         Some(Presence::Offline) => !runner.busy,
-        Some(Presence::Online) => false,
+        Some(Presence::Online | Presence::Busy) => false,
         None => !runner.may_have_started(),
     };
     is_stuck.then_some(if is_jobless { Care::Change(Change::Delete(grace)) } else { Care::LookUp })

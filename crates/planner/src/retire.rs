@@ -9,6 +9,7 @@ use startline_model::{RunnerName, budget::Wait};
 use crate::{
     Change, Grace, PodState, Timing,
     clock::Clock,
+    lookup::{Lookup, Presence},
     pool::{Pool, Turn},
     runner::{Runner, Start},
 };
@@ -106,32 +107,44 @@ impl Pool {
 
     /// Asks GitHub whether the runner has a job, and dismisses it unless it has.
     pub fn retire(&mut self, name: &RunnerName, turn: &mut Turn) {
+        if self.has_asked_github(name, turn) {
+            self.dismiss(name, turn);
+        }
+    }
+
+    /// Looks the runner up, and says whether that is over: answered, in vain, or not needed.
+    fn has_asked_github(&mut self, name: &RunnerName, turn: &mut Turn) -> bool {
         let has_way = self.connection().is_some() && !self.access.is_lost();
         let runner = self.runner(name);
         if runner.has_call_under_way() || matches!(runner.start, Start::Creating(_)) {
-            return;
+            return false;
         }
-        let is_answered = runner.lookup(turn.clock.now).answer.is_some();
-        let deadline = runner.lookup(turn.clock.now).since + LONGEST_LOOKUP;
-        if runner.may_have_started() && has_way && !is_answered && !turn.clock.reached(deadline) {
-            match self.look_up(name, turn) {
-                Err(Wait::Until(time)) if time > deadline => {}
-                _ => return,
-            }
-        }
-        self.dismiss(name, turn);
+        let Lookup { since, answer } = *runner.lookup(turn.clock.now);
+        let deadline = since + LONGEST_LOOKUP;
+        !(runner.may_have_started() && has_way)
+            || answer.is_some()
+            || turn.clock.reached(deadline)
+            || matches!(self.look_up(name, turn), Err(Wait::Until(time)) if time > deadline)
     }
 
-    /// Marks the pod retiring, and then deletes it under its guard.
+    /// Marks the pod retiring, and then deletes it: under its guard, unless its job has completed
+    /// and GitHub has let go of its runner.
     pub fn dismiss(&mut self, name: &RunnerName, turn: &mut Turn) {
         let runner = self.runner(name);
         runner.retiring = true;
-        let change = if runner.marked_retiring {
-            Change::Delete(Grace::Guarded)
-        } else {
-            Change::MarkRetiring
+        let Some(marked) = runner.marked_retiring else {
+            return self.change(name, Change::MarkRetiring, turn);
         };
-        self.change(name, change, turn);
+        let can_stop = runner.is_running() && !runner.busy && !runner.has_lost_its_node();
+        if can_stop
+            && runner.pod.as_ref().is_some_and(|pod| pod.stops_itself)
+            && !turn.clock.reached(marked + turn.install.timing.exit_wait)
+        {
+            return;
+        }
+        let is_gone = runner.lookup.is_some_and(|it| it.answer == Some(Presence::Absent));
+        let grace = if runner.hung && is_gone { Grace::Short } else { Grace::Guarded };
+        self.change(name, Change::Delete(grace), turn);
     }
 }
 

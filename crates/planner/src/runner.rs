@@ -47,10 +47,16 @@ pub struct Runner {
     pub lookup: Option<Lookup>,
     /// It is to be deleted, unless word of a job comes first.
     pub retiring: bool,
-    pub marked_retiring: bool,
+    /// When we learned that its pod has the mark.
+    pub marked_retiring: Option<Timestamp>,
     pub deleted: Option<Grace>,
-    /// When we learned that its pod is being deleted.
+    /// When we learned that its pod is being deleted, or that its grace is shorter.
     pub deleted_at: Timestamp,
+    /// When its log was last read.
+    pub log_read_at: Timestamp,
+    /// Its log shows that it has exited. A kubelet reports nothing of a deleted pod until all of its
+    /// containers have.
+    pub exited_unreported: bool,
     /// Its job completed longer ago than a runner needs to exit.
     pub hung: bool,
     pub inquiry: Option<Inquiry>,
@@ -94,9 +100,11 @@ impl Runner {
             surplus: false,
             lookup: None,
             retiring: false,
-            marked_retiring: false,
+            marked_retiring: None,
             deleted: None,
             deleted_at: born,
+            log_read_at: born,
+            exited_unreported: false,
             hung: false,
             inquiry: None,
             released: false,
@@ -114,7 +122,10 @@ impl Runner {
     }
 
     /// Takes in a new sight of the pod, and says whether its state is of a new kind.
-    pub fn see(&mut self, pod: Pod, now: Timestamp) -> bool {
+    pub fn see(&mut self, mut pod: Pod, now: Timestamp) -> bool {
+        if self.exited_unreported {
+            pod.state = self.state().clone();
+        }
         let changed = std::mem::discriminant(self.state()) != std::mem::discriminant(&pod.state);
         if changed {
             (self.state_since, self.lookup) = (now, None);
@@ -125,7 +136,7 @@ impl Runner {
             self.marked_busy = Some(pod.job_id);
         }
         self.retiring |= pod.retiring.is_some();
-        self.marked_retiring |= pod.retiring.is_some();
+        self.marked_retiring = self.marked_retiring.or(pod.retiring.map(|_| now));
         if let Some(seconds) = pod.deleting {
             let is_short = seconds <= Grace::SHORT_SECONDS.into();
             self.see_deleted(if is_short { Grace::Short } else { Grace::Guarded }, now);
@@ -137,10 +148,18 @@ impl Runner {
 
     /// Takes in that its pod is being deleted. A grace period can only get shorter.
     pub fn see_deleted(&mut self, grace: Grace, now: Timestamp) {
-        if self.deleted.is_none() {
-            (self.deleted_at, self.lookup) = (now, None);
+        if self.deleted < Some(grace) {
+            (self.deleted, self.deleted_at, self.lookup) = (Some(grace), now, None);
         }
-        self.deleted = self.deleted.max(Some(grace));
+    }
+
+    pub fn see_log(&mut self, has_exited: bool, now: Timestamp) {
+        self.log_read_at = now;
+        let is_news = has_exited && self.deleted.is_some() && self.exit().is_none();
+        if let Some(pod) = self.pod.as_mut().filter(|_| is_news) {
+            pod.state = PodState::Ended(Exit { code: Some(0), cause: "Completed".into() });
+            self.exited_unreported = true;
+        }
     }
 
     /// Takes in that a pod of its name is gone. If that can have been an earlier one, the runner
@@ -159,8 +178,9 @@ impl Runner {
         if self.assignment.as_ref().is_none_or(|before| before.job != assignment.job) {
             self.doubted_since = None;
         }
-        (self.busy, self.inquiry, self.lookup) = (true, None, None);
         self.hung &= assignment.completed.is_some();
+        self.lookup.take_if(|_| !self.hung);
+        (self.busy, self.inquiry) = (true, None);
         self.assignment = Some(assignment);
     }
 

@@ -2,7 +2,7 @@
 //! one [`Outcome`].
 
 use startline_model::{
-    Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, Setback, runner_log::Ending,
+    Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, Setback, runner_log::RunnerLog,
 };
 
 use crate::{Claim, ClaimRecord, Ticket};
@@ -112,7 +112,7 @@ impl Notice {
     pub const RUNNER_DIED: &str = "RunnerDied";
     /// A busy runner's pod vanished, or was ended from outside.
     pub const RUNNER_LOST: &str = "RunnerLost";
-    /// A runner was still there long after its job had completed.
+    /// A pod was still there long after its job had completed, or its runner had ended.
     pub const RUNNER_HUNG: &str = "RunnerHung";
     /// The reasons that are no condition's.
     pub const OWN_REASONS: [&str; 3] = [Self::RUNNER_DIED, Self::RUNNER_LOST, Self::RUNNER_HUNG];
@@ -182,8 +182,7 @@ pub enum Done {
     Registered(Ticket, Result<Registration, Setback>),
     /// With `None` if the runner is not registered.
     LookedUp(Ticket, Result<Option<ListedRunner>, Setback>),
-    /// With `None` if the log cannot be read, or says nothing that we know.
-    LogRead(Option<Ending>),
+    LogRead(RunnerLog),
     Deregistered(Ticket, Result<Removal, Setback>),
     Changed(Change, Effect),
 }

@@ -60,6 +60,10 @@ async fn take_steps(site: &Site, only: &str) {
         step("a pod that is deleted mid-job finishes the job", stopping::busy_pod(site)),
         step("an idle pod that is deleted runs its own hook and stops", stopping::idle_pod(site)),
         step(
+            "a sidecar that ignores SIGTERM does not hold an idle pod",
+            stopping::deaf_sidecar(site),
+        ),
+        step(
             "an unseen job outlasts a scale-down, a short grace and a drain",
             stopping::scale_down(site),
         ),
@@ -96,7 +100,7 @@ async fn take_steps(site: &Site, only: &str) {
 async fn describe(cluster: &Cluster) {
     for question in [
         "get pods,jobs,scalesets,scaletargets --all-namespaces",
-        "get events --all-namespaces --field-selector=type=Warning",
+        "get events --all-namespaces --field-selector=type=Warning,reason!=MissingClusterDNS",
         "logs --namespace=startline --selector=app.kubernetes.io/name=startline --prefix --tail=40",
         "logs --namespace=runners --selector=startline.dev/key --prefix --all-containers --tail=40",
     ] {

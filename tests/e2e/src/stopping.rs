@@ -83,6 +83,27 @@ pub async fn scale_down(site: &Site) {
     site.reset().await;
 }
 
+/// The kubelet waits out a deletion's whole grace for such a sidecar, and reports nothing meanwhile.
+/// So a deletion by someone else ends by force, and the agent's own stops the runner first.
+pub async fn deaf_sidecar(site: &Site) {
+    let sidecar = json!({"name": "deaf", "image": "localhost/busybox:1"});
+    let template = json!({"spec": {"containers": [runner(json!({})), sidecar]}});
+    site.deploy_set(json!({"minRunners": 1, "template": template})).await;
+    let pod = site.idle_runner(|_| false).await;
+    site.runners.delete("pods", &pod).await;
+    site.home.event("linux", &["RunnerHung", &pod, "ignores SIGTERM"]).await;
+    site.pod_gone(&pod).await;
+    assert!(site.github.runner(&pod).is_none());
+
+    let (pod, began) = (site.idle_runner(|_| false).await, Instant::now());
+    site.deploy_set(json!({"template": template})).await;
+    site.nothing_is_left().await;
+    println!("    a scale-down took {:.1?}", began.elapsed());
+    let events = site.home.events_of("linux").await;
+    assert!(!events.iter().any(|event| event.contains(&pod)), "it needed force: {events:?}");
+    site.reset().await;
+}
+
 /// What a node's manager does when it knows that the node is going.
 pub async fn deadline(site: &Site) {
     let job = site.queue(job());

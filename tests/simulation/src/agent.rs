@@ -242,10 +242,10 @@ impl World {
             }
             Action::ReadLog => {
                 let read = sure(move |world| {
-                    let ending = world.cluster.pods.get(&name)?.ending.clone();
-                    ending.filter(|_| !world.fault("logs that cannot be read", 30.0))
+                    let log = world.cluster.pods.get(&name).map(|machine| machine.log.clone());
+                    log.filter(|_| !world.fault("logs that cannot be read", 30.0))
                 });
-                self.step(read, |ending| done(Done::LogRead(ending.ok().flatten())));
+                self.step(read, |log| done(Done::LogRead(log.ok().flatten().unwrap_or_default())));
             }
             Action::Deregister { ticket, .. } => {
                 let account = account(&ticket);

@@ -1,6 +1,9 @@
 //! Pods and the runners in them, with the promises that only a node can check.
 
-use startline_model::{Problem, Reason, RunnerName, SetKey, runner_log::Ending};
+use startline_model::{
+    Problem, Reason, RunnerName, SetKey,
+    runner_log::{Ending, RunnerLog},
+};
 use startline_planner::{Change, Disruption, Effect, Exit, Grace, Pod, PodState};
 
 use crate::{agent::Watch, world::World};
@@ -16,19 +19,19 @@ pub struct Machine {
     hangs: bool,
     /// Its node has died, so nothing in it runs and its kubelet answers nothing.
     is_silent: bool,
-    /// What its log says.
-    pub ending: Option<Ending>,
+    /// It can show an exit that the pod's state does not, while a sidecar ignores SIGTERM.
+    pub log: RunnerLog,
 }
 
 impl Machine {
     /// Whether it counts against the caps.
     fn is_live(&self) -> bool {
         let is_written_off = self.pod.deleting.is_some() && (self.hangs || self.is_silent);
-        !is_written_off && !matches!(self.pod.state, PodState::Ended(_))
+        !is_written_off && !self.log.has_exited && !matches!(self.pod.state, PodState::Ended(_))
     }
 
     fn is_running(&self) -> bool {
-        self.pod.state == PodState::Running && !self.is_silent
+        self.pod.state == PodState::Running && !self.is_silent && !self.log.has_exited
     }
 }
 
@@ -51,6 +54,7 @@ impl World {
             deleting: None,
             state: PodState::Starting,
             disruption: None,
+            stops_itself: false,
         };
         let machine = Machine {
             pod,
@@ -59,7 +63,7 @@ impl World {
             job: None,
             hangs: false,
             is_silent: false,
-            ending: None,
+            log: RunnerLog::default(),
         };
         self.cluster.pods.insert(name.clone(), machine);
         self.check_caps(&key);
@@ -184,8 +188,14 @@ impl World {
 
     fn end_container(&mut self, name: &RunnerName, code: i32, ending: Option<Ending>) {
         let exit = Exit { code: Some(code), cause: "Completed".into() };
-        self.edit_pod(name, |m| (m.pod.state, m.ending) = (PodState::Ended(exit), ending));
-        if self.cluster.pods[name].pod.deleting.is_some() {
+        let log = RunnerLog { ending, has_exited: true };
+        let is_deleted = self.cluster.pods[name].pod.deleting.is_some();
+        if is_deleted && self.fault("sidecars that ignore SIGTERM", 5.0) {
+            self.cluster.pods.entry(name.clone()).and_modify(|machine| machine.log = log);
+            return;
+        }
+        self.edit_pod(name, |m| (m.pod.state, m.log) = (PodState::Ended(exit), log));
+        if is_deleted {
             self.remove_pod(name);
         }
     }
@@ -245,7 +255,7 @@ impl World {
         if machine.is_running() {
             self.end_container(name, 0, None);
             self.time_session_out(name.clone());
-        } else {
+        } else if machine.pod.state != PodState::Running {
             self.remove_pod(name);
         }
     }

@@ -92,6 +92,7 @@ mod tests {
             "runners found busy by a look-up",
             "replies lost",
             "sets recreated",
+            "sidecars that ignore SIGTERM",
         ];
         for fault in faults {
             assert!(tally.get(fault) > 0, "no seed had {fault}:\n{tally}");

@@ -5,10 +5,11 @@ use serde_json::json;
 use startline_model::{Problem, text::tidy};
 
 use super::{
+    Caveat,
     mode::{WORK, WORK_PATH},
     runner::RUNNER_UID,
     socket,
-    template::{Container, DAEMON, Named, PodSpec, is_within, literal, or_default, refused},
+    template::{Container, DAEMON, Named, PodSpec, is_within, literal, or_default},
     wait::web_url,
 };
 use crate::{Dind, invalid};
@@ -32,7 +33,11 @@ pub fn make_room(pod: &mut PodSpec) {
     }
 }
 
-pub fn install(settings: &Dind, pod: &mut PodSpec, runner: &mut Container) -> Result<(), Problem> {
+pub fn install(
+    settings: &Dind,
+    pod: &mut PodSpec,
+    runner: &mut Container,
+) -> Result<Vec<Caveat>, Problem> {
     runner.add_env("RUNNER_WAIT_FOR_DOCKER_IN_SECONDS", "120");
     let work = runner.add_mount(Named::mount(WORK, WORK_PATH));
     pod.add_volume(&work.name, "emptyDir", json!({}));
@@ -40,22 +45,22 @@ pub fn install(settings: &Dind, pod: &mut PodSpec, runner: &mut Container) -> Re
     let place = pod.init_containers.iter().position(|container| container.name == DAEMON);
     let place = place.expect("room was made for it");
     let mut daemon = pod.init_containers.remove(place);
-    share_folders(&mut daemon, runner)?;
-    let hosts = socket::connect(pod, &mut daemon, runner)?;
+    let unshared = share_folders(&mut daemon, runner);
+    let connection = socket::connect(pod, &mut daemon, runner);
     pod.add_volume(EXTERNALS, "emptyDir", json!({}));
     daemon.add_mount(Named::mount(EXTERNALS, EXTERNALS_PATH));
-    apply_settings(&mut daemon, settings, hosts)?;
+    apply_settings(&mut daemon, settings, connection.flags)?;
     complete_daemon(&mut daemon, pod, runner);
     join_group(pod, &daemon, runner);
     pod.init_containers.insert(place, daemon);
     let copier = pod.init_containers.iter_mut().find(|container| container.name == COPIER);
     complete_copier(copier.expect("room was made for it"), runner);
-    Ok(())
+    Ok(unshared.into_iter().chain(connection.caveat).collect())
 }
 
 /// The daemon resolves a job's bind mounts, so it needs the folders that the runner hands to a
 /// job's containers, at the same paths.
-fn share_folders(daemon: &mut Container, runner: &Container) -> Result<(), Problem> {
+fn share_folders(daemon: &mut Container, runner: &Container) -> Option<Caveat> {
     let tools = ["RUNNER_TOOL_CACHE", "RUNNER_TOOLSDIRECTORY", "AGENT_TOOLSDIRECTORY"];
     let tools = tools.iter().filter_map(|name| Some(runner.variable(name)?.text("value")));
     let mut folders: Vec<_> = tools.filter(|folder| folder.starts_with('/')).collect();
@@ -70,15 +75,15 @@ fn share_folders(daemon: &mut Container, runner: &Container) -> Result<(), Probl
         }
         let refers_to = |name: &str| mount.text("subPathExpr").contains(&format!("$({name})"));
         daemon.copy_variables(runner, refers_to);
-        if daemon.add_mount(mount.clone()).name != mount.name && mount.path() == WORK_PATH {
-            let cause = format!(
-                "`dind` has another volume at {WORK_PATH}; mount `{}` there in both",
-                mount.name
-            );
-            return Err(refused("spec.containers[runner].volumeMounts", cause));
-        }
+        daemon.add_mount(mount.clone());
     }
-    Ok(())
+    let work = &runner.mount_at(WORK_PATH)?.name;
+    (daemon.mount_at(WORK_PATH)?.name != *work).then(|| {
+        Caveat::Ignored(format!(
+            "a job's containers cannot see its work folder; mount the volume `{work}` at \
+             {WORK_PATH} in both `runner` and `dind`"
+        ))
+    })
 }
 
 /// Only the image's own user is in the group that owns the socket.

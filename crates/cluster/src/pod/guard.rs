@@ -6,17 +6,21 @@ use startline_model::Problem;
 
 use super::{
     secret::OWN_NAME,
-    template::{Container, PodSpec, refused},
+    template::{Container, DAEMON, Named, PodSpec, refused},
 };
+use crate::names;
 
-const FOR_LINUX: &str = include_str!("guard.sh");
+const FUNCTIONS: &str = include_str!("guard.sh");
+const PRE_STOP: &str = include_str!("pre_stop.sh");
+const POST_START: &str = include_str!("post_start.sh");
+const NOTICE_FOLDER: &str = "/etc/startline-pod";
 const FOR_WINDOWS: &str =
     "while (Get-Process Runner.Worker -ErrorAction SilentlyContinue) { Start-Sleep 1 }";
 
 /// Makes the guard the runner's preStop hook. The template's own hook runs once there is no job.
 pub fn install(pod: &PodSpec, runner: &mut Container) -> Result<(), Problem> {
     let own = runner.lifecycle.get("preStop").map(as_command).transpose()?.unwrap_or_default();
-    let command = if pod.is_windows() { in_powershell(&own) } else { in_shell(own) };
+    let command = if pod.is_windows() { in_powershell(&own) } else { in_shell(PRE_STOP, own) };
     if !pod.is_windows() {
         // The listener notes each offer of a job there. /dev/shm is writable in every pod, and
         // unlike an emptyDir it does not stop `kubectl drain`. With hostIPC, pods share it.
@@ -42,15 +46,33 @@ fn as_command(hook: &Value) -> Result<Vec<String>, Problem> {
     })
 }
 
-fn in_shell(own: Vec<String>) -> Vec<String> {
+/// Lets the runner of a pod with sidecars stop before the pod is deleted. The kubelet waits out a
+/// deletion's whole grace for a sidecar that ignores SIGTERM, and never shortens it. An ended runner
+/// needs no long grace.
+///
+/// A postStart hook that fails kills its container, so this needs an image that surely has a shell.
+pub fn stop_on_notice(pod: &mut PodSpec, runner: &mut Container) {
+    let is_native = |container: &&Container| container.other.contains_key("restartPolicy");
+    let mut sidecars = pod.init_containers.iter().filter(is_native).chain(&pod.containers);
+    let has_shell = runner.command.iter().flatten().any(|word| word.ends_with("run.sh"));
+    let has_hooks = !runner.lifecycle.is_empty();
+    if !sidecars.any(|it| it.name != DAEMON) || !has_shell || has_hooks || pod.is_windows() {
+        return;
+    }
+    let label = json!({"fieldPath": format!("metadata.labels['{}']", names::RETIRING)});
+    let source = json!({"items": [{"path": "retiring", "fieldRef": label}]});
+    pod.add_volume(names::NOTICE_VOLUME, "downwardAPI", source);
+    runner.add_mount(Named::mount(names::NOTICE_VOLUME, NOTICE_FOLDER));
+    let command = in_shell(POST_START, vec![format!("{NOTICE_FOLDER}/retiring")]);
+    runner.lifecycle.insert("postStart".into(), json!({"exec": {"command": command}}));
+}
+
+fn in_shell(hook: &str, arguments: Vec<String>) -> Vec<String> {
     // Every pod carries the script, so its comments and indents stay behind.
-    let lines =
-        FOR_LINUX.lines().map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
-    ["/bin/sh", "-c", &lines.collect::<Vec<_>>().join("\n"), "startline-guard"]
-        .map(String::from)
-        .into_iter()
-        .chain(own)
-        .collect()
+    let lines = FUNCTIONS.lines().chain(hook.lines()).map(str::trim);
+    let script: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let words = ["/bin/sh", "-c", &script.join("\n"), "startline-guard"];
+    words.map(String::from).into_iter().chain(arguments).collect()
 }
 
 fn in_powershell(own: &[String]) -> Vec<String> {

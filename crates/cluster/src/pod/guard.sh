@@ -1,6 +1,6 @@
 #!/bin/sh
-# The runner's preStop hook. A job that runs, or that the runner is taking, may finish; an idle
-# runner stops at once. Arguments are the template's own hook.
+# The functions of the runner's hooks. A job that runs, or that the runner is taking, may finish; an
+# idle runner stops at once.
 
 # Prints the ids of the processes named $1.
 pids() {
@@ -101,14 +101,21 @@ stop_runner() {
   done
 }
 
-await_job
-"$@"
-status=$?
-stop_runner
-# The kubelet now signals process 1. Where that is a script which ignores signals, the runner would
-# go on for the whole grace period.
-while sleep 2; do
-  stop_runner
+# Where the listener has left no marker, only a signal is left.
+signal_listener() {
   if find_listener; then kill "$listener"; fi
-done </dev/null >/dev/null 2>&1 &
-exit "$status"
+}
+
+has_started() {
+  [ "$state" != unknown ] || find_listener
+}
+
+# Returns once the file $1 is not empty, and fails if the listener ends first.
+await_notice() {
+  seen=
+  until [ -s "$1" ]; do
+    if [ -z "$seen" ] && find_listener; then seen=$listener; fi
+    [ -d "/proc/$seen" ] || return 1
+    sleep 0.5
+  done
+}

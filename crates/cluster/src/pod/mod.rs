@@ -74,11 +74,12 @@ impl Blueprint {
         let pod = &mut template.spec;
         let mut caveats = exposure::find(pod, &runner);
         let runner_image = runner::complete_container(pod, &mut runner)?;
+        guard::stop_on_notice(pod, &mut runner);
         guard::install(pod, &mut runner)?;
         wait::install(spec, pod, &mut runner)?;
         match &mode {
             Mode::Plain => {}
-            Mode::Dind(settings) => dind::install(settings, pod, &mut runner)?,
+            Mode::Dind(settings) => caveats.extend(dind::install(settings, pod, &mut runner)?),
             Mode::Kubernetes { claim } => {
                 caveats.extend(mode::kubernetes(claim.as_ref(), pod, &mut runner))
             }

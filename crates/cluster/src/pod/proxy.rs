@@ -45,7 +45,6 @@ pub fn install(proxy: Option<&Proxy>, pod: &mut PodSpec, runner: &mut Container)
                 }
             }
         }
-        // Without a proxy in sight, our list could only hide one that `envFrom` brings.
         let has_proxy = [HTTP_PROXY, HTTPS_PROXY].iter().any(|key| has_variable(container, key));
         if has_proxy || !listed.is_empty() {
             set_no_proxy(container, &listed, cases);
@@ -67,6 +66,10 @@ fn set_no_proxy(container: &mut Container, listed: &[String], cases: usize) {
         } else {
             all.extend(entries(variable.text("value")));
         }
+    }
+    // Kubernetes expands these from `envFrom`, and leaves one that is not set as it is.
+    if all.is_empty() && container.other.contains_key("envFrom") {
+        all.extend(spellings(NO_PROXY, cases).map(|name| format!("$({name})")));
     }
     all.extend(listed.iter().map(|entry| literal(entry)));
     all.extend(IN_CLUSTER.map(String::from));

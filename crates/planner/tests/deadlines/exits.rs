@@ -24,7 +24,7 @@ fn a_clean_exit_without_a_job_backs_off_like_a_crash() {
         ),
     ] {
         let mut rig = Rig::new(0, None);
-        (rig.fate, rig.ending, rig.removal) = (exit(0), ending, removal);
+        (rig.fate, rig.log.ending, rig.removal) = (exit(0), ending, removal);
         rig.job(1, Stage::Queued, None);
         rig.run_to(25);
         assert_eq!((rig.reasons().0, rig.created), expected);
@@ -34,7 +34,7 @@ fn a_clean_exit_without_a_job_backs_off_like_a_crash() {
 #[test]
 fn runners_whose_logs_show_a_job_are_not_blamed_for_its_lost_events() {
     let mut rig = Rig::new(1, None);
-    (rig.ending, rig.removal) = (Some(Ending::RanJob), Removal::Absent);
+    (rig.log.ending, rig.removal) = (Some(Ending::RanJob), Removal::Absent);
     (0..10).for_each(|_| rig.edit(&rig.oldest_pod(), |pod| pod.state = exit(0)));
     assert_eq!((rig.reasons().0, rig.created, rig.deregistered), (None, vec![0; 11], vec![]));
 }

@@ -9,6 +9,10 @@ fn listed(online: bool, busy: bool) -> Option<Result<Option<ListedRunner>, Setba
     Some(Ok(Some(ListedRunner { id: 1, name: String::new(), online, busy })))
 }
 
+fn ended() -> PodState {
+    PodState::Ended(Exit { code: Some(0), cause: "Completed".into() })
+}
+
 /// A set whose one idle runner is surplus from second 0, and whose deleted pods stay.
 fn surplus(state: PodState) -> (Rig, RunnerName) {
     let mut rig = Rig::new(0, Some(1));
@@ -29,7 +33,7 @@ fn a_runner_keeps_its_registration_and_its_slot_until_its_container_ends() {
     assert_eq!((&rig.deleted[..], &rig.created[..]), (&[(30, Grace::Guarded)][..], &[0][..]));
     assert!(rig.deregistered.is_empty());
 
-    rig.edit(&pod, |pod| pod.state = PodState::Ended(Exit { code: Some(0), cause: "Done".into() }));
+    rig.edit(&pod, |pod| pod.state = ended());
     assert_eq!((rig.deregistered, rig.created), (vec![200], vec![0, 200]));
 }
 
@@ -107,16 +111,44 @@ fn a_busy_runner_is_signalled_early_only_when_its_kubelet_is_ending_it_anyway() 
 }
 
 #[test]
-fn a_pod_that_outlives_its_job_gives_up_its_slot_and_loses_its_guard_once_github_lets_go() {
-    for (lookup, last) in [(listed(true, true), None), (Some(Ok(None)), Some((305, Grace::Short)))]
-    {
+fn a_pod_that_outlives_its_job_gives_up_its_slot_and_keeps_its_guard_until_github_lets_go() {
+    let (busy, absent) = (listed(true, true), Some(Ok(None)));
+    for (at_first, later, deleted) in [
+        (&busy, &busy, vec![(300, Grace::Guarded)]),
+        (&busy, &absent, vec![(300, Grace::Guarded), (305, Grace::Short)]),
+        (&absent, &absent, vec![(300, Grace::Short)]),
+    ] {
         let mut rig = Rig::new(1, Some(1));
-        (rig.lookup, rig.holds_deleted_pods) = (lookup, true);
+        (rig.lookup, rig.holds_deleted_pods) = (at_first.clone(), true);
         rig.job(1, Stage::Completed, Some(&rig.oldest_pod()));
+        rig.run_to(300);
+        rig.lookup = later.clone();
         rig.run_to(800);
-        assert_eq!(rig.deleted, Vec::from_iter([(300, Grace::Guarded)].into_iter().chain(last)));
-        assert_eq!((rig.created, rig.deregistered), (vec![0, 300], vec![]));
+        assert_eq!((rig.deleted, rig.created, rig.deregistered), (deleted, vec![0, 300], vec![]));
     }
+}
+
+#[test]
+fn a_runner_that_stops_itself_gets_a_moment_for_it_and_then_needs_no_long_grace() {
+    for (stops, deleted) in [(true, (32, Grace::Short)), (false, (35, Grace::Guarded))] {
+        let (mut rig, pod) = surplus(PodState::Running);
+        rig.edit(&pod, |pod| pod.stops_itself = true);
+        rig.run_to(32);
+        if stops {
+            rig.edit(&pod, |pod| pod.state = ended());
+        }
+        rig.run_to(100);
+        assert_eq!(rig.deleted, [deleted]);
+    }
+}
+
+#[test]
+fn a_deleted_pod_that_only_a_sidecar_holds_is_found_by_its_log_and_removed() {
+    let (mut rig, _) = surplus(PodState::Running);
+    rig.log.has_exited = true;
+    rig.run_to(100);
+    assert_eq!(rig.deleted, [(30, Grace::Guarded), (35, Grace::Short), (65, Grace::Force)]);
+    assert_eq!(rig.deregistered, [35]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use startline_model::{
     Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey, Setback,
     Sighting, Stage, Stored, Target,
     routing::{Repositories, Route},
-    runner_log::Ending,
+    runner_log::RunnerLog,
     schedule::{Bounds, Timetable},
 };
 use startline_planner::*;
@@ -28,9 +28,9 @@ pub struct Rig {
     pub removal: Removal,
     /// How GitHub answers a look-up, if not like its list.
     pub lookup: Option<Result<Option<ListedRunner>, Setback>>,
-    /// What the log of each runner that has ended says.
-    pub ending: Option<Ending>,
-    /// Deleted pods stay, unless they are removed by force or with a short grace.
+    /// What the log of each runner says.
+    pub log: RunnerLog,
+    /// Deleted pods stay, unless they are removed by force or their runners have ended.
     pub holds_deleted_pods: bool,
     /// Whether GitHub's list agrees that busy runners are busy.
     pub lists_busy: bool,
@@ -52,7 +52,7 @@ impl Rig {
             deregistered: Vec::new(),
             removal: Removal::Removed,
             lookup: None,
-            ending: None,
+            log: RunnerLog::default(),
             holds_deleted_pods: false,
             lists_busy: true,
             unanswered_deletions: None,
@@ -204,6 +204,7 @@ impl Rig {
                     deleting: None,
                     state: self.fate.clone(),
                     disruption: None,
+                    stops_itself: false,
                 };
                 self.pods.insert(name.clone(), pod.clone());
                 self.planner.put_pod(pod, self.now);
@@ -216,7 +217,7 @@ impl Rig {
                 let listed = || Ok(self.pods.get(name).map(|pod| self.row(pod)));
                 Done::LookedUp(ticket, self.lookup.clone().unwrap_or_else(listed))
             }
-            Action::ReadLog => Done::LogRead(self.ending.clone()),
+            Action::ReadLog => Done::LogRead(self.log.clone()),
             Action::Deregister { ticket, .. } => {
                 self.deregistered.push(self.now.as_second());
                 Done::Deregistered(ticket, Ok(self.removal))
@@ -234,11 +235,12 @@ impl Rig {
 
     fn delete(&mut self, key: &SetKey, name: &RunnerName, grace: Grace) {
         self.deleted.push((self.now.as_second(), grace));
-        if self.holds_deleted_pods && grace == Grace::Guarded {
+        let has_ended = matches!(self.pods[name].state, PodState::Ended(_));
+        if self.holds_deleted_pods && grace != Grace::Force && !has_ended {
             return;
         }
         let pod = self.pods.remove(name).unwrap();
-        if !matches!(pod.state, PodState::Ended(_)) && grace != Grace::Force {
+        if !has_ended && grace != Grace::Force {
             let state = PodState::Ended(Exit { code: Some(0), cause: "Completed".into() });
             let deleting = Some(grace.seconds().into());
             self.planner.put_pod(Pod { state, deleting, ..pod }, self.now);

@@ -50,6 +50,12 @@ impl Container {
         process
     }
 
+    fn has_a_guard(&self) -> bool {
+        let processes = std::fs::read_dir("/proc").unwrap().flatten();
+        let mut lines = processes.flat_map(|it| std::fs::read_to_string(it.path().join("cmdline")));
+        lines.any(|line| line.contains(&format!("{}/", self.0.display())))
+    }
+
     fn stop(&self, own_hook: Value) -> Process {
         let runner = json!({"name": "runner", "lifecycle": {"preStop": own_hook}});
         let runner = runner_of(json!({"template": {"spec": {"containers": [runner]}}}));
@@ -88,6 +94,8 @@ async fn an_idle_runner_stops_even_where_process_1_ignores_the_kubelet() {
     assert_eq!(guard.log(), "");
     listener.exited().await;
     assert_eq!(other.exit_status(), None);
+    // Or a run.sh that is signalled as it exits would wait for it.
+    eventually("all of the guard to end", async || !container.has_a_guard()).await;
 }
 
 #[tokio::test]

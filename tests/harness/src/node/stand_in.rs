@@ -8,6 +8,7 @@ use super::Conduct;
 
 const SIGTERM_EXIT: i32 = 143;
 const RUNNING: &str = "Running job: build";
+const EXITING: &str = "Exiting runner...\n";
 const TERMINATED: &str = "Runner listener exit with terminated error, stop the service.";
 
 pub(super) struct StandIn {
@@ -25,6 +26,10 @@ impl StandIn {
 
     /// Does what is next, and gives the container's exit code once it has ended.
     pub fn advance(&mut self, conduct: Conduct) -> Option<i32> {
+        self.step(conduct).inspect(|_| self.log += EXITING)
+    }
+
+    fn step(&mut self, conduct: Conduct) -> Option<i32> {
         let state = self.session.as_ref().map(Session::state);
         if matches!(state, Some(RunnerState::Busy(_) | RunnerState::Done))
             && !self.log.contains(RUNNING)
@@ -64,6 +69,7 @@ impl StandIn {
     /// SIGTERM, which ends it at once.
     pub fn terminate(&mut self) -> i32 {
         self.session.take().inspect(Session::interrupt);
+        self.log += EXITING;
         SIGTERM_EXIT
     }
 

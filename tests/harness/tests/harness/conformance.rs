@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use startline_github_double::{Github, JobSpec, STAND_IN_VERSION, Step};
 use startline_harness::{Cluster, Conduct, Happening, Namespace, Node, eventually, scratch_dir};
-use startline_model::runner_log::{self, Ending};
+use startline_model::runner_log::{Ending, RunnerLog};
 
 const POD: &str = "runner";
 
@@ -93,8 +93,10 @@ async fn play(case: Case, conduct: Conduct) -> End {
         })
     })
     .await;
+    let log = RunnerLog::read(&node.log(POD));
+    assert!(log.has_exited, "{case:?} with {conduct:?}");
     // The words of an error are the listener's own.
-    let log_says = runner_log::ending(&node.log(POD)).map(|ending| match ending {
+    let log_says = log.ending.map(|ending| match ending {
         Ending::Failed(_) => Ending::Failed(String::new()),
         other => other,
     });

@@ -20,17 +20,18 @@ fn resolve(container: &Value, path: &str) -> (String, String, bool) {
     (mount["name"].as_str().unwrap().into(), place, mount["readOnly"] != true)
 }
 
-/// The runner and the daemon of a dind set whose template has these fields for them.
-fn with_dind(runner: &str, daemon: &str, more: &str) -> Result<[Value; 2], Problem> {
+/// A dind set whose template has these fields for the runner and the daemon.
+fn dind_set(runner: &str, daemon: &str) -> String {
     let containers = format!("[{{name: runner, {runner}}}, {{name: dind, {daemon}}}]");
-    let yaml = format!(
-        "containerMode: {{type: dind}}\ntemplate: {{spec: {{containers: {containers}}}}}\n{more}"
-    );
-    let spec = &blueprint(&yaml)?.pod("pod-1", &key(), &OwnerReference::default())["spec"];
-    Ok([
-        named(&spec["containers"], "runner").clone(),
-        named(&spec["initContainers"], "dind").clone(),
-    ])
+    format!("containerMode: {{type: dind}}\ntemplate: {{spec: {{containers: {containers}}}}}")
+}
+
+/// The runner and the daemon of such a set, which has no caveat about them.
+fn with_dind(runner: &str, daemon: &str, more: &str) -> [Value; 2] {
+    let yaml = format!("{}\n{more}", dind_set(runner, daemon));
+    assert_eq!(caveats(&yaml), "[]", "{yaml}");
+    let spec = &pod(&yaml)["spec"];
+    [named(&spec["containers"], "runner").clone(), named(&spec["initContainers"], "dind").clone()]
 }
 
 fn caveats(yaml: &str) -> String {
@@ -60,7 +61,7 @@ fn the_runner_the_daemon_and_its_probe_reach_one_socket() {
     ];
     for (runner, daemon) in runners.iter().flat_map(|runner| daemons.map(|it| (runner, it))) {
         let case = format!("{runner} with {daemon}");
-        let [runner, daemon] = with_dind(runner, daemon, "").expect(&case);
+        let [runner, daemon] = with_dind(runner, daemon, "");
         let usual = "/var/run/docker.sock";
         let socket =
             |host: Option<&str>| host.map_or(usual, |it| &it["unix://".len()..]).to_owned();
@@ -80,22 +81,21 @@ fn the_runner_the_daemon_and_its_probe_reach_one_socket() {
 #[test]
 fn a_runner_that_asks_for_docker_over_loopback_finds_it_there() {
     let [_, daemon] =
-        with_dind("env: [{name: DOCKER_HOST, value: 'tcp://localhost:2375'}]", "", "").unwrap();
+        with_dind("env: [{name: DOCKER_HOST, value: 'tcp://localhost:2375'}]", "", "");
     assert!(daemon["args"].as_array().unwrap().contains(&json!("--host=tcp://127.0.0.1:2375")));
-    for container in with_dind("", "args: [dockerd, '--host=tcp://0.0.0.0:2375']", "").unwrap() {
+    for container in with_dind("", "args: [dockerd, '--host=tcp://0.0.0.0:2375']", "") {
         assert_eq!(variable(&container, "DOCKER_HOST"), Some("tcp://127.0.0.1:2375"));
     }
 }
 
 #[test]
-fn a_runner_and_a_daemon_that_cannot_meet_are_refused() {
+fn a_runner_and_a_daemon_that_cannot_meet_are_named() {
     for (runner, daemon) in [
         ("env: [{name: DOCKER_HOST, value: 'unix:///run/a.sock'}]", "args: [dockerd]"),
         ("", "volumeMounts: [{name: other, mountPath: /var/run}]"),
         ("", "volumeMounts: [{name: other, mountPath: /home/runner/_work}]"),
     ] {
-        let problem = with_dind(runner, daemon, "").unwrap_err();
-        assert!(problem.message.contains("both"), "{problem}");
+        assert!(caveats(&dind_set(runner, daemon)).contains("both"), "{runner} with {daemon}");
     }
 }
 
@@ -111,8 +111,7 @@ fn the_daemon_sees_the_folders_that_the_runner_hands_to_containers() {
            {name: login, mountPath: /etc/login}]",
         "",
         "",
-    )
-    .unwrap();
+    );
     for path in [
         "/home/runner/_work/a",
         "/home/runner/_work/_actions/b",
@@ -166,7 +165,7 @@ fn the_clusters_own_addresses_never_go_to_a_proxy() {
         } else {
             IN_CLUSTER
         };
-        let [runner, daemon] = with_dind(&format!("env: [{variables}]"), "", set).unwrap();
+        let [runner, daemon] = with_dind(&format!("env: [{variables}]"), "", set);
         for (container, name) in
             [&runner, &daemon].iter().flat_map(|it| [(it, "no_proxy"), (it, "NO_PROXY")])
         {
@@ -177,6 +176,11 @@ fn the_clusters_own_addresses_never_go_to_a_proxy() {
         }
     }
     assert_eq!(variable(&runner(""), "no_proxy"), None);
+    let from_all =
+        runner(&format!("{proxy}\n{}", with_runner("envFrom: [{secretRef: {name: a}}]")));
+    assert!(
+        variable(&from_all, "no_proxy").unwrap().starts_with("$(no_proxy),$(NO_PROXY),a.test,")
+    );
 }
 
 #[test]
@@ -270,4 +274,21 @@ fn what_leaves_a_job_exposed_is_named() {
     }
     let made_native = "containerMode: {type: dind}\ntemplate: {spec: {containers: [{name: dind}]}}";
     assert_eq!(caveats(made_native), "[]");
+}
+
+#[test]
+fn only_a_runner_with_a_sidecar_a_shell_and_no_hook_of_its_own_watches_for_its_retirement() {
+    for (spec, watches) in [
+        ("containers: [{name: runner}, {name: db}]", true),
+        ("initContainers: [{name: db, restartPolicy: Always}]", true),
+        ("initContainers: [{name: setup}, {name: dind, restartPolicy: Always}]", false),
+        ("containers: [{name: runner, command: []}, {name: db}]", false),
+        (
+            "containers: [{name: runner, lifecycle: {preStop: {sleep: {seconds: 1}}}}, {name: db}]",
+            false,
+        ),
+    ] {
+        let runner = runner(&format!("template: {{spec: {{{spec}}}}}"));
+        assert_eq!(runner["lifecycle"]["postStart"].is_object(), watches, "{spec}");
+    }
 }

@@ -144,6 +144,7 @@ impl Agent<'_> {
             deleting: None,
             state: PodState::Running,
             disruption: None,
+            stops_itself: false,
         };
         self.planner.put_pod(pod, self.now);
     }
