@@ -12,6 +12,8 @@ use crate::{Exit, Notice, health::Milestone, pods::STAYS_UP, pool::Pool};
 
 /// The exit code with which runners from 2.333 on say that GitHub refuses their version.
 const OUTDATED: i32 = 7;
+/// The exit code of `run.sh` after that signal.
+const SIGTERM: i32 = 143;
 /// How long an unexplained exit holds its replacement back while nobody answers.
 pub const LONGEST_INQUIRY: SignedDuration = SignedDuration::from_secs(15);
 
@@ -36,7 +38,9 @@ impl Pool {
     ) {
         let runner = &self.runners[name];
         let is_current = self.policy().is_some_and(|policy| policy.template == runner.template);
-        let is_disrupted = runner.disruption().is_some();
+        // A machine that shuts down without its kubelet's help leaves no mark but the signal.
+        let is_signalled = exit.code == Some(SIGTERM) && ran_for >= STAYS_UP;
+        let is_disrupted = runner.disruption().is_some() || is_signalled;
         if runner.busy {
             let job = runner.assignment.as_ref().map_or("a job".into(), |assignment| {
                 format!("job {} of {}", assignment.job.id, assignment.details.repository)

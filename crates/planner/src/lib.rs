@@ -200,9 +200,10 @@ impl Planner {
         pool.plan_check(&mut turn);
         pool.plan_pods(&mut turn);
         pool.weigh_demand(queue, self.starved, &mut turn.clock);
-        pool.plan_retirements(&mut turn);
-        // Those that retire now are no longer available, and their replacements start at once.
-        pool.weigh_demand(queue, self.starved, &mut turn.clock);
+        if pool.plan_retirements(&mut turn) {
+            // Those that retire now are no longer available, and their replacements start at once.
+            pool.weigh_demand(queue, self.starved, &mut turn.clock);
+        }
         pool.plan_leftovers(&mut turn);
         pool.plan_claim(&mut turn);
         let began_audit = pool.plan_audit(&mut turn);

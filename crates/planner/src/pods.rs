@@ -278,7 +278,7 @@ fn shorten_grace(runner: &Runner, is_doubted: bool, turn: &mut Turn) -> Option<C
         Some(Presence::Absent) => true,
         Some(Presence::Offline) => !runner.busy,
         Some(Presence::Online | Presence::Busy) => false,
-        None => !runner.may_have_started(),
+        None => !runner.may_have_config(),
     };
     is_stuck.then_some(if is_jobless { Care::Change(Change::Delete(grace)) } else { Care::LookUp })
 }

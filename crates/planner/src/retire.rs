@@ -26,7 +26,8 @@ const LONGEST_LOOKUP: SignedDuration = SignedDuration::from_secs(10);
 const LONGEST_REFRESH: i32 = 16;
 
 impl Pool {
-    pub fn plan_retirements(&mut self, turn: &mut Turn) {
+    /// Says whether any runner is to go.
+    pub fn plan_retirements(&mut self, turn: &mut Turn) -> bool {
         // An outdated runner is better than none, so it stays until a new one could start.
         let can_replace = self.blocker().is_none() && self.access.is_verified();
         if can_replace {
@@ -58,6 +59,7 @@ impl Pool {
         }
         surplus.iter().for_each(|name| self.runner(name).surplus = true);
         chosen.iter().for_each(|name| self.retire(name, turn));
+        !chosen.is_empty()
     }
 
     /// A runner can read as online and idle and still never get a job. So stalled jobs get a fresh
@@ -121,7 +123,7 @@ impl Pool {
         }
         let Lookup { since, answer } = *runner.lookup(turn.clock.now);
         let deadline = since + LONGEST_LOOKUP;
-        !(runner.may_have_started() && has_way)
+        !(runner.may_have_config() && has_way)
             || answer.is_some()
             || turn.clock.reached(deadline)
             || matches!(self.look_up(name, turn), Err(Wait::Until(time)) if time > deadline)

@@ -233,20 +233,24 @@ impl Runner {
         self.lookup.get_or_insert(Lookup { since: now, answer: None })
     }
 
-    /// Whether its container can have started, for which it needs a node and a config.
-    pub fn may_have_started(&self) -> bool {
-        let may_have_config = match self.start {
+    /// Without a config its container cannot start, whatever the cache says of its pod.
+    pub fn may_have_config(&self) -> bool {
+        match self.start {
             Start::Creating(_) | Start::Registering { .. } => false,
             Start::Failed => self.id.is_some(),
             Start::Done | Start::Inherited => true,
-        };
-        may_have_config && !matches!(self.state(), PodState::Unschedulable(_))
+        }
     }
 
-    /// Whether its container may be running, whatever became of its pod.
+    /// Whether its container may be running, although its pod has ended or is gone.
     pub fn may_run(&self) -> bool {
-        // Kubernetes marks the pods of a deleted node as failed, without knowing.
-        self.may_have_started() && (self.exit().is_none() || self.has_lost_its_node())
+        let has_stopped = match self.state() {
+            // Kubernetes marks the pods of a deleted node as failed, without knowing.
+            PodState::Ended(_) => !self.has_lost_its_node(),
+            PodState::Unschedulable(_) => self.deleted.is_some(),
+            _ => false,
+        };
+        self.may_have_config() && !has_stopped
     }
 
     pub fn has_finished_its_job(&self) -> bool {

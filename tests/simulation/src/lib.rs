@@ -102,7 +102,7 @@ mod tests {
     /// Seeds of the soak that once broke a promise.
     #[test]
     fn old_failures_stay_mended() {
-        for (seed, jobs) in [(130, 300), (1642, 500), (2033, 500)] {
+        for (seed, jobs) in [(130, 300), (923, 500), (1642, 500), (2033, 500)] {
             run(seed, jobs).unwrap_or_else(|broken| panic!("{broken}"));
         }
     }

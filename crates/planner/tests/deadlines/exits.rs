@@ -63,3 +63,13 @@ fn however_often_idle_runners_are_disrupted_the_set_is_not_blamed_or_slowed() {
         }
     }
 }
+
+#[test]
+fn a_signal_counts_against_the_set_only_during_a_runners_start() {
+    for (after, reason) in [(29, Some(Reason::RunnerCrashing)), (30, None)] {
+        let mut rig = Rig::new(3, None);
+        rig.run_to(after);
+        (0..3).for_each(|_| rig.edit(&rig.oldest_pod(), |pod| pod.state = exit(143)));
+        assert_eq!(rig.reasons().0, reason);
+    }
+}

@@ -74,6 +74,14 @@ fn a_deleted_pod_is_removed_by_force_only_if_github_agrees_that_it_never_ran() {
 }
 
 #[test]
+fn a_cache_that_still_shows_no_node_is_no_proof_that_a_pod_never_ran() {
+    let (mut rig, _) = surplus(PodState::Unschedulable("no node".into()));
+    rig.lookup = listed(true, false);
+    rig.run_to(250);
+    assert_eq!(rig.deleted, [(30, Grace::Guarded)]);
+}
+
+#[test]
 fn a_guard_that_holds_its_pod_is_believed_over_github() {
     for lookup in [listed(false, false), Some(Ok(None))] {
         let (mut rig, _) = surplus(PodState::Running);
