@@ -6,11 +6,11 @@ use anyhow::Context as _;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Config, Resource};
 use startline_cluster::client;
+pub use startline_cluster::client::call;
 use startline_github::Clients;
 
 use crate::{metrics::Metrics, settings::Settings};
 
-const CALL_LIMIT: Duration = Duration::from_secs(20);
 /// The API server ends each watch after this long, so a longer silence is a dead connection.
 pub const WATCH_SECONDS: u32 = 120;
 
@@ -30,7 +30,8 @@ impl Context {
         let mut config = Config::infer()
             .await
             .context("found no cluster; run the agent in a pod, or set KUBECONFIG")?;
-        config.read_timeout = Some(Duration::from_secs(WATCH_SECONDS.into()) + CALL_LIMIT);
+        config.read_timeout =
+            Some(Duration::from_secs(WATCH_SECONDS.into()) + client::CALL_TIMEOUT);
         let host = startline_process::settings::text("HOSTNAME");
         Ok(Self {
             settings,
@@ -59,11 +60,6 @@ impl Context {
 
 pub trait Namespaced: Resource<Scope = NamespaceResourceScope, DynamicType = ()> {}
 impl<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>> Namespaced for K {}
-
-/// A call to the API server, with a deadline.
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
-    client::within(CALL_LIMIT, request).await
-}
 
 /// Takes one HTTP status for success: a 404 for a delete, or a 409 for a create.
 pub fn accept<T>(status: u16, result: kube::Result<T>) -> kube::Result<Option<T>> {

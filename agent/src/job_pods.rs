@@ -20,7 +20,7 @@ use kube::{
 };
 use serde_json::json;
 use startline_cluster::{client, names, pod::busy_patch};
-use startline_model::{RunnerName, Setback};
+use startline_model::{CallError, RunnerName};
 
 use crate::{
     context::{Context, accept, call},
@@ -67,10 +67,10 @@ async fn handle(context: &Context, seen: Seen<RunnerName, JobPod>) {
             Seen::Gone(runner) => clear_up_after(context, runner).await,
             Seen::Listed => Ok(()),
         };
-        result.map_err(|error| Setback::Retry(client::describe(&error)))
+        result.map_err(|error| CallError::Retry(client::describe(&error)))
     };
-    if let Err(setback) = patiently(attempt).await {
-        tracing::warn!(error = %setback, "cannot look after a job's pod");
+    if let Err(error) = patiently(attempt).await {
+        tracing::warn!(error = %error, "cannot look after a job's pod");
     }
 }
 

@@ -1,15 +1,11 @@
 //! The in-cluster agent: it watches, asks the planner, and carries out its steps.
-//!
-//! [`observe`] turns Kubernetes objects into the planner's inputs, and [`connection`] a set's
-//! Secrets into GitHub clients. The `startline` command uses both, so it sees what the agent sees.
 
-pub mod connection;
 mod context;
+mod deprecated;
 mod election;
 mod health;
 mod job_pods;
 mod metrics;
-pub mod observe;
 mod settings;
 mod status;
 mod steps;
@@ -26,6 +22,7 @@ use serde_json::json;
 use startline_cluster::client;
 
 use context::{Context, call};
+pub use deprecated::*;
 use election::Election;
 use settings::Settings;
 use term::Term;

@@ -14,9 +14,10 @@ use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{Resource, ResourceExt};
 use startline_cluster::{ScaleSet, ScaleSetStatus, pod::Caveat};
 use startline_model::{Problem, Reason, SetKey, budget::Pace};
+use startline_observe::SetView;
 use startline_planner::Planner;
 
-use crate::{context::Context, observe::SetView};
+use crate::context::Context;
 use compose::Findings;
 
 const BETWEEN_WRITES: SignedDuration = SignedDuration::from_secs(1);

@@ -1,17 +1,17 @@
 //! Trying a set's credentials and template before any job needs them.
 
 use futures::future::{join, join_all};
-use startline_cluster::{invalid, pod::WayOut};
+use startline_cluster::{invalid, pod::ProxySettings};
 use startline_github::Network;
-use startline_model::{SetKey, Setback};
+use startline_model::{CallError, SetKey};
+use startline_observe::{
+    Recipe,
+    connection::{Connection, Opener, naming},
+};
 use startline_planner::Checked;
 
 use super::{Access, Account, pods};
-use crate::{
-    connection::{Connection, Opener, naming},
-    context::Context,
-    observe::Recipe,
-};
+use crate::context::Context;
 
 /// Without a recipe the set is gone or invalid, and its credentials only serve to clean up.
 pub async fn check(
@@ -22,19 +22,18 @@ pub async fn check(
 ) -> (Checked, Access) {
     let template = async { pods::dry_run(context, key, &recipe?.blueprint).await.err() };
     let (template, opened) = join(template, open(context, connection, recipe)).await;
-    let (access, mut setbacks) =
-        opened.unwrap_or_else(|setback| (Access::default(), vec![setback]));
-    for setback in &setbacks {
-        tracing::warn!(%key, error = %setback, "a credential does not work");
+    let (access, mut errors) = opened.unwrap_or_else(|error| (Access::default(), vec![error]));
+    for error in &errors {
+        tracing::warn!(%key, error = %error, "a credential does not work");
     }
     // What an operator can fix is the most useful thing to say.
-    setbacks.sort_by_key(|setback| !matches!(setback, Setback::NeedsOperator(_)));
-    let first = setbacks.into_iter().next();
-    let (setback, warning) = if access.accounts.is_empty() { (first, None) } else { (None, first) };
+    errors.sort_by_key(|error| !matches!(error, CallError::NeedsOperator(_)));
+    let first = errors.into_iter().next();
+    let (error, warning) = if access.accounts.is_empty() { (first, None) } else { (None, first) };
     let checked = Checked {
         credentials: access.accounts.iter().map(|account| account.budget.clone()).collect(),
         warning,
-        setback: template.map(Setback::from).or(setback),
+        setback: template.map(CallError::from).or(error),
     };
     (checked, access)
 }
@@ -44,7 +43,7 @@ async fn open(
     context: &Context,
     connection: &str,
     recipe: Option<&Recipe>,
-) -> Result<(Access, Vec<Setback>), Setback> {
+) -> Result<(Access, Vec<CallError>), CallError> {
     let connection: Connection = serde_json::from_str(connection)
         .map_err(|_| invalid("githubConfigSecret", "the set's claim does not record it"))?;
     let opener =
@@ -57,10 +56,10 @@ async fn open(
             None => Ok(None),
         };
         let account = Account { budget: client.budget_id(), secret: secret.clone(), client };
-        Ok((account, group.map_err(|setback| naming(secret, setback))?))
+        Ok((account, group.map_err(|error| naming(secret, error))?))
     };
 
-    let (mut access, mut setbacks) = (Access::default(), Vec::new());
+    let (mut access, mut errors) = (Access::default(), Vec::new());
     let attempts: Vec<_> = connection.secrets.iter().map(try_one).collect();
     for result in join_all(attempts).await {
         match result {
@@ -68,10 +67,10 @@ async fn open(
                 access.accounts.push(account);
                 access.runner_group = group;
             }
-            Err(setback) => setbacks.push(setback),
+            Err(error) => errors.push(error),
         }
     }
     let Network { ca_pem, http_proxy, https_proxy, .. } = network;
-    access.way_out = WayOut { ca_pem, http_proxy, https_proxy };
-    Ok((access, setbacks))
+    access.proxy = ProxySettings { ca_pem, http_proxy, https_proxy };
+    Ok((access, errors))
 }

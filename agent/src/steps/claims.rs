@@ -6,14 +6,12 @@ use k8s_openapi::{
 };
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use startline_cluster::{client, names, pod::disruption_budget};
-use startline_model::{Problem, Reason, SetKey, Setback};
+use startline_model::{CallError, Problem, Reason, SetKey};
+use startline_observe::{self as observe};
 use startline_planner::{Claim, ClaimRecord, ClaimWrite};
 
 use super::controller;
-use crate::{
-    context::{Context, accept, call},
-    observe,
-};
+use crate::context::{Context, accept, call};
 
 pub fn owner(key: &SetKey, claim_uid: &str) -> OwnerReference {
     controller::<Lease>(&names::claim(key), claim_uid)
@@ -24,12 +22,12 @@ pub async fn write(
     key: &SetKey,
     over: Option<Claim>,
     record: ClaimRecord,
-) -> Result<ClaimWrite, Setback> {
+) -> Result<ClaimWrite, CallError> {
     try_write(context, key, over, record).await.map_err(|error| {
         let cause = client::describe(&error);
         tracing::warn!(%key, error = cause, "cannot write a claim");
         if !matches!(client::status(&error), Some(400..=404 | 422)) {
-            return Setback::Retry(cause);
+            return CallError::Retry(cause);
         }
         let message = format!(
             "cannot create the set's Lease or disruption budget: {cause}; check that namespace {} \

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::api::{DeleteParams, Preconditions};
-use startline_cluster::{ScaleTarget, client, pod::WayOut};
+use startline_cluster::{ScaleTarget, client, pod::ProxySettings};
 use startline_github::Client;
-use startline_model::{JobRef, Setback};
+use startline_model::{CallError, JobRef};
 
 use crate::context::{Context, accept, call};
 
@@ -27,7 +27,7 @@ const PAUSES: [Duration; 4] = [
 pub struct Access {
     pub accounts: Vec<Account>,
     pub runner_group: Option<u64>,
-    pub way_out: WayOut,
+    pub proxy: ProxySettings,
 }
 
 #[derive(Clone)]
@@ -68,12 +68,12 @@ pub async fn delete_target(context: &Context, job: &JobRef, version: String) {
 }
 
 /// For the few calls that the planner cannot ask for again.
-pub async fn patiently<F: Future<Output = Result<(), Setback>>>(
+pub async fn patiently<F: Future<Output = Result<(), CallError>>>(
     attempt: impl Fn() -> F,
-) -> Result<(), Setback> {
+) -> Result<(), CallError> {
     for pause in PAUSES {
         match attempt().await {
-            Err(Setback::Retry(_)) => tokio::time::sleep(pause).await,
+            Err(CallError::Retry(_)) => tokio::time::sleep(pause).await,
             done => return done,
         }
     }

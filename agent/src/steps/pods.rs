@@ -13,7 +13,7 @@ use startline_cluster::{
     pod::{Blueprint, busy_patch},
 };
 use startline_model::{
-    ClaimId, Problem, Reason, RunnerName, SetKey, Setback,
+    CallError, ClaimId, Problem, Reason, RunnerName, SetKey,
     runner_log::{self, RunnerLog},
 };
 use startline_planner::{Change, Effect, Grace};
@@ -31,7 +31,7 @@ pub async fn create(
     name: &RunnerName,
     claim_uid: &str,
     blueprint: &Blueprint,
-) -> Result<String, Setback> {
+) -> Result<String, CallError> {
     let pod = blueprint.pod(name.as_str(), key, &claims::owner(key, claim_uid));
     let created = match post(context, &pod, "").await {
         // No one else has this name, so an earlier try of ours got through.
@@ -52,7 +52,7 @@ pub async fn dry_run(
     let name = RunnerName::new("dry-run", &ClaimId::new(context.namespace(), key.as_str()), 0);
     let pod = blueprint.pod(name.as_str(), key, &claims::owner(key, "dry-run"));
     match post(context, &pod, "&dryRun=All").await.map_err(|error| refusal("pod", &error)) {
-        Err(Setback::NeedsOperator(problem)) if problem.reason != Reason::QuotaExceeded => {
+        Err(CallError::NeedsOperator(problem)) if problem.reason != Reason::QuotaExceeded => {
             Err(problem)
         }
         _ => Ok(()),
@@ -69,7 +69,7 @@ async fn post(context: &Context, pod: &Value, query: &str) -> kube::Result<Parti
 }
 
 /// Sorts the API server's refusal of a pod or its Secret by remedy.
-pub fn refusal(kind: &str, error: &kube::Error) -> Setback {
+pub fn refusal(kind: &str, error: &kube::Error) -> CallError {
     let cause = client::describe(error);
     let by_policy = cause.contains("admission webhook") || cause.contains("AdmissionPolicy");
     let (reason, fix) = match client::status(error) {
@@ -86,7 +86,7 @@ pub fn refusal(kind: &str, error: &kube::Error) -> Setback {
         }
         Some(400 | 422) if !by_policy => (Reason::InvalidTemplate, "correct spec.template"),
         Some(400 | 403 | 422) => (Reason::PodRefused, "change spec.template or the rule"),
-        _ => return Setback::Retry(cause),
+        _ => return CallError::Retry(cause),
     };
     Problem::new(reason, format!("the API server refuses the {kind}: {cause}; {fix}")).into()
 }
@@ -161,7 +161,7 @@ mod tests {
             let status = json!({"code": code, "message": message});
             let error = kube::Error::Api(serde_json::from_value(status).unwrap());
             let sorted = match refusal("pod", &error) {
-                Setback::NeedsOperator(problem) => Some(problem.reason),
+                CallError::NeedsOperator(problem) => Some(problem.reason),
                 _ => None,
             };
             assert_eq!(sorted, reason, "{message}");

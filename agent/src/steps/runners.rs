@@ -4,15 +4,12 @@ use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::PostParams;
 use serde_json::json;
 use startline_cluster::{client, names};
-use startline_model::{RunnerName, SetKey, Setback};
+use startline_model::{CallError, RunnerName, SetKey};
+use startline_observe::{Recipe, connection::naming};
 use startline_planner::Registration;
 
 use super::{Access, Account, controller, patiently, pods};
-use crate::{
-    connection::naming,
-    context::{Context, accept, call},
-    observe::Recipe,
-};
+use crate::context::{Context, accept, call};
 
 pub struct Newcomer<'a> {
     pub key: &'a SetKey,
@@ -26,16 +23,17 @@ pub async fn register(
     access: &Access,
     account: &Account,
     Newcomer { key, name, pod_uid, recipe }: Newcomer<'_>,
-) -> Result<Registration, Setback> {
+) -> Result<Registration, CallError> {
     let group = access.runner_group;
-    let group = group.ok_or_else(|| Setback::Retry("the runner group is not known yet".into()))?;
+    let group =
+        group.ok_or_else(|| CallError::Retry("the runner group is not known yet".into()))?;
     let registered = account.client.register(name.as_str(), group, recipe.labels.as_slice()).await;
-    let registered = registered.map_err(|setback| naming(&account.secret, setback))?;
+    let registered = registered.map_err(|error| naming(&account.secret, error))?;
     let runner_id = registered.runner_id;
 
     let owner = controller::<Pod>(name.as_str(), pod_uid);
     let config = &registered.jit_config;
-    let secret = recipe.blueprint.secret(name.as_str(), key, &owner, config, &access.way_out);
+    let secret = recipe.blueprint.secret(name.as_str(), key, &owner, config, &access.proxy);
     let (secrets, params) = (context.runners::<Secret>(), PostParams::default());
     let store = || async {
         match call(secrets.create(&params, &secret)).await {
@@ -44,19 +42,19 @@ pub async fn register(
         }
     };
     // The config exists only in our memory, so storing it is worth some patience.
-    if let Err(setback) = patiently(store).await {
-        tracing::warn!(runner = %name, error = %setback, "cannot store a runner's config");
-        return Ok(Registration { runner_id, undelivered: Some(setback) });
+    if let Err(error) = patiently(store).await {
+        tracing::warn!(runner = %name, error = %error, "cannot store a runner's config");
+        return Ok(Registration { runner_id, undelivered: Some(error) });
     }
 
     // Any change to the pod wakes the kubelet, which would look for the Secret only ten seconds on.
     let id = json!({"metadata": {"annotations": {names::RUNNER_ID: runner_id.to_string()}}});
     let record = || async {
         let result = accept(404, pods::patch(context, name, id.clone()).await);
-        result.map(drop).map_err(|error| Setback::Retry(client::describe(&error)))
+        result.map(drop).map_err(|error| CallError::Retry(client::describe(&error)))
     };
-    if let Err(setback) = patiently(record).await {
-        tracing::warn!(runner = %name, error = %setback, "cannot record a runner's id");
+    if let Err(error) = patiently(record).await {
+        tracing::warn!(runner = %name, error = %error, "cannot record a runner's id");
     }
     tracing::info!(runner = %name, runner_id, "registered a runner");
     Ok(Registration { runner_id, undelivered: None })

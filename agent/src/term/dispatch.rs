@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
-use startline_model::{Reason, RunnerName, SetKey, Setback};
+use startline_model::{CallError, Reason, RunnerName, SetKey};
+use startline_observe::{Recipe, connection::naming};
 use startline_planner::{Action, Done, Notice, Outcome, Step, Ticket};
 use tokio::{sync::Semaphore, task::JoinError};
 
 use super::Term;
 use crate::{
-    connection::naming,
-    observe::Recipe,
     status::Written,
     steps::{self, Access, Account, check, claims, pods, runners},
 };
@@ -50,7 +49,7 @@ impl Term {
                 let account = self.account(&key, &ticket);
                 let list = async move {
                     let (_, Account { client, secret, .. }) = account?;
-                    client.runners().await.map_err(|setback| naming(&secret, setback))
+                    client.runners().await.map_err(|error| naming(&secret, error))
                 };
                 list.map(|result| Outcome::Audited { key, ticket, result }).boxed()
             }
@@ -90,10 +89,7 @@ impl Term {
                 let account = self.account(&key, &ticket);
                 let look_up = async move {
                     let (_, Account { client, secret, .. }) = account?;
-                    client
-                        .runner(name.as_str(), id)
-                        .await
-                        .map_err(|setback| naming(&secret, setback))
+                    client.runner(name.as_str(), id).await.map_err(|error| naming(&secret, error))
                 };
                 look_up.map(|result| Done::LookedUp(ticket, result)).boxed()
             }
@@ -105,7 +101,7 @@ impl Term {
                 let deregister = async move {
                     let (_, Account { client, secret, .. }) = account?;
                     let removal = client.deregister(name.as_str(), id).await;
-                    let removal = removal.map_err(|setback| naming(&secret, setback))?;
+                    let removal = removal.map_err(|error| naming(&secret, error))?;
                     tracing::info!(runner = %name, answer = ?removal, "asked to deregister a runner");
                     Ok(removal)
                 };
@@ -155,8 +151,8 @@ impl Term {
                 outcome
             }
         };
-        if let Some((key, setback)) = outcome.key().zip(outcome.setback()) {
-            self.note_failure(key, setback);
+        if let Some((key, error)) = outcome.key().zip(outcome.setback()) {
+            self.note_failure(key, error);
         }
         let access = outcome.key().and_then(|key| self.access.get(key));
         for account in access.iter().flat_map(|access| &access.accounts) {
@@ -167,27 +163,27 @@ impl Term {
         self.planner.finish(outcome, Timestamp::now());
     }
 
-    fn note_failure(&self, key: &SetKey, setback: &Setback) {
+    fn note_failure(&self, key: &SetKey, error: &CallError) {
         let set = self.planner.holder(key);
-        tracing::warn!(%key, set, error = %setback, "a call failed");
-        let reason = match setback {
-            Setback::NeedsOperator(problem) => problem.reason,
-            Setback::WaitUntil(_) => Reason::RateLimited,
-            Setback::Retry(_) => return,
+        tracing::warn!(%key, set, error = %error, "a call failed");
+        let reason = match error {
+            CallError::NeedsOperator(problem) => problem.reason,
+            CallError::WaitUntil(_) => Reason::RateLimited,
+            CallError::Retry(_) => return,
         };
         set.inspect(|set| self.context.metrics.failure(set, reason.as_str()));
     }
 
-    fn recipe(&self, set: &str) -> Result<Arc<Recipe>, Setback> {
+    fn recipe(&self, set: &str) -> Result<Arc<Recipe>, CallError> {
         let recipe = self.sets.get(set).and_then(|view| view.as_ref().ok()?.recipe.clone());
-        recipe.ok_or_else(|| Setback::Retry(format!("ScaleSet {set} has changed")))
+        recipe.ok_or_else(|| CallError::Retry(format!("ScaleSet {set} has changed")))
     }
 
-    fn account(&self, key: &SetKey, ticket: &Ticket) -> Result<(Arc<Access>, Account), Setback> {
+    fn account(&self, key: &SetKey, ticket: &Ticket) -> Result<(Arc<Access>, Account), CallError> {
         let found = self
             .access
             .get(key)
             .and_then(|access| Some((access.clone(), access.account(&ticket.credential)?.clone())));
-        found.ok_or_else(|| Setback::Retry("no credential has been read yet".into()))
+        found.ok_or_else(|| CallError::Retry("no credential has been read yet".into()))
     }
 }

@@ -9,12 +9,12 @@ use k8s_openapi::api::{
 use kube::{ResourceExt, core::PartialObjectMeta};
 use startline_cluster::{ScaleSet, ScaleTarget, crds, names};
 use startline_model::{JobRef, RunnerName, SetKey, Target};
+use startline_observe::{self as observe};
 use startline_planner::{Claim, Pod};
 use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
 
 use crate::{
     context::{Context, call},
-    observe,
     watch::{Seen, follow},
 };
 

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use kube::ResourceExt;
 use startline_cluster::ScaleSet;
+use startline_observe::{SetView, connection::Connection};
 
 use super::{Term, feed::News};
-use crate::{Mode, connection::Connection, observe::SetView, watch::Seen};
+use crate::{Mode, watch::Seen};
 
 impl Term {
     pub(super) fn hear(&mut self, news: News) {

@@ -15,6 +15,7 @@ use std::{
 use futures::FutureExt;
 use jiff::Timestamp;
 use startline_model::{Problem, SetKey};
+use startline_observe::SetView;
 use startline_planner::Planner;
 use tokio::{
     sync::{Semaphore, mpsc},
@@ -22,7 +23,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use crate::{Mode, context::Context, job_pods, observe::SetView, status::Board, steps::Access};
+use crate::{Mode, context::Context, job_pods, status::Board, steps::Access};
 use dispatch::Finished;
 use feed::News;
 use meter::JobMeter;

@@ -2,9 +2,9 @@
 
 use futures::future::join_all;
 use serde_json::Value;
-use startline_agent::connection::{Connection, Opener};
 use startline_github::{Client, Clients, Request};
-use startline_model::{Reason, Scope, SetKey, Setback};
+use startline_model::{CallError, Reason, Scope, SetKey};
+use startline_observe::connection::{Connection, Opener};
 
 use super::{
     extend_unique,
@@ -39,7 +39,7 @@ pub async fn check(cluster: &Cluster, view: &View) -> Github {
         let check = Check::new(format!("Secret {secret}"));
         let (finding, client) = match open(&opener, connection, secret).await {
             Ok(client) => (describe(&check, &client).await, Some(client)),
-            Err(setback) => (check.set_back(setback), None),
+            Err(error) => (check.failed_with(error), None),
         };
         Trial { connection: connection.clone(), finding, client }
     }))
@@ -79,13 +79,13 @@ async fn open(
     opener: &Opener<'_>,
     connection: &Connection,
     secret: &str,
-) -> Result<Client, Setback> {
+) -> Result<Client, CallError> {
     let client = opener.client(connection, secret, &opener.network(connection).await?).await?;
     let group = client.runner_group(SetKey::DEFAULT_GROUP).await?;
     // GitHub has no dry run. But a runner without a name or labels cannot be registered, and only
     // those who may register one are told so.
     match client.register("", group, &[]).await {
-        Err(Setback::NeedsOperator(it)) if it.reason == Reason::RegistrationRefused => Ok(client),
+        Err(CallError::NeedsOperator(it)) if it.reason == Reason::RegistrationRefused => Ok(client),
         other => other.map(|_| client),
     }
 }
@@ -93,7 +93,7 @@ async fn open(
 async fn describe(check: &Check, client: &Client) -> Finding {
     let (kind, url) = (if client.is_app() { "App" } else { "token" }, client.url());
     match reads_actions(client).await {
-        Err(setback) => check.set_back(setback),
+        Err(error) => check.failed_with(error),
         Ok(false) => check.warning(
             Cause::ActionsUnreadable,
             format!(
@@ -110,7 +110,7 @@ async fn describe(check: &Check, client: &Client) -> Finding {
 }
 
 /// Judged by an App's permissions, or else by one repository.
-async fn reads_actions(client: &Client) -> Result<bool, Setback> {
+async fn reads_actions(client: &Client) -> Result<bool, CallError> {
     let scope = &client.url().scope;
     let path = scope.api_path();
     if client.is_app() {

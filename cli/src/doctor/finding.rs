@@ -1,7 +1,7 @@
 //! The result of one check, and the page that lists them.
 
 use serde::Serialize;
-use startline_model::{Problem, Reason, Setback, text::counted};
+use startline_model::{CallError, Problem, Reason, text::counted};
 
 use crate::{
     cause::Cause,
@@ -53,18 +53,18 @@ impl Check {
     }
 
     /// For a call to GitHub that did not get through.
-    pub fn set_back(&self, setback: Setback) -> Finding {
-        match setback {
+    pub fn failed_with(&self, error: CallError) -> Finding {
+        match error {
             // It is we who may not read the Secret; the agent's rights are checked apart.
-            Setback::NeedsOperator(Problem { reason: Reason::ClusterRefused, .. }) => {
+            CallError::NeedsOperator(Problem { reason: Reason::ClusterRefused, .. }) => {
                 self.skipped("you may not read it; the sets show what the agent makes of it")
             }
-            Setback::NeedsOperator(Problem { reason, message }) => self.failed(reason, message),
-            Setback::WaitUntil(_) => self.warning(
+            CallError::NeedsOperator(Problem { reason, message }) => self.failed(reason, message),
+            CallError::WaitUntil(_) => self.warning(
                 Reason::RateLimited,
-                format!("{setback}; add a credential in spec.additionalGithubConfigSecrets"),
+                format!("{error}; add a credential in spec.additionalGithubConfigSecrets"),
             ),
-            Setback::Retry(cause) => self.failed(
+            CallError::Retry(cause) => self.failed(
                 Reason::GitHubUnreachable,
                 format!("{cause}; check spec.githubApiUrl, and this machine's way to GitHub"),
             ),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use startline_github::{Client, Request};
-use startline_model::{Scope, Setback};
+use startline_model::{CallError, Scope};
 use url::Url;
 
 use super::finding::{Check, Finding};
@@ -41,14 +41,14 @@ pub async fn survey(client: &Client, wanted: Option<&Url>) -> Survey {
     let check = Check::new(format!("Hook of {}", client.url().scope));
     let surveyed = try_survey(&check, client, wanted).await;
     surveyed
-        .unwrap_or_else(|setback| Survey { findings: vec![check.set_back(setback)], urls: vec![] })
+        .unwrap_or_else(|error| Survey { findings: vec![check.failed_with(error)], urls: vec![] })
 }
 
 async fn try_survey(
     check: &Check,
     client: &Client,
     wanted: Option<&Url>,
-) -> Result<Survey, Setback> {
+) -> Result<Survey, CallError> {
     let (mut hooks, saw_all) = list(client).await?;
     let is_wanted = |url: &Url, wanted: &Url| {
         url.as_str().trim_end_matches('/') == wanted.as_str().trim_end_matches('/')
@@ -75,7 +75,7 @@ async fn try_survey(
 }
 
 /// The App's own hook and those of the accounts, and whether we could list them all.
-async fn list(client: &Client) -> Result<(Vec<Hook>, bool), Setback> {
+async fn list(client: &Client) -> Result<(Vec<Hook>, bool), CallError> {
     let scope = &client.url().scope;
     let mut hooks = Vec::new();
     if client.is_app() {
@@ -103,7 +103,7 @@ async fn list(client: &Client) -> Result<(Vec<Hook>, bool), Setback> {
 }
 
 /// `None` if the credential may not see it.
-async fn get<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Option<T>, Setback> {
+async fn get<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Option<T>, CallError> {
     let request = Request::get(path);
     let reply = if path.starts_with("/app") {
         client.call_as_app(&request).await?
@@ -122,7 +122,7 @@ impl Hook {
         Some(Self { path, name, url, is_active: owner["active"] != false, sends_jobs })
     }
 
-    async fn check(&self, check: &Check, client: &Client) -> Result<Finding, Setback> {
+    async fn check(&self, check: &Check, client: &Client) -> Result<Finding, CallError> {
         let name = &self.name;
         if !self.is_active {
             let message = format!("{name} is switched off; tick \"Active\" in its settings");
@@ -158,7 +158,7 @@ impl Hook {
     }
 
     /// Our function's reply names the cause and the fix. Otherwise GitHub's word has to do.
-    async fn why(&self, client: &Client, delivery: &Delivery) -> Result<String, Setback> {
+    async fn why(&self, client: &Client, delivery: &Delivery) -> Result<String, CallError> {
         let details = get(client, &format!("{}/deliveries/{}", self.path, delivery.id)).await?;
         let details: Value = details.unwrap_or_default();
         Ok(match Reply::read(0, details["response"]["payload"].as_str().unwrap_or_default()) {

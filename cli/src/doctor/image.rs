@@ -29,7 +29,7 @@ pub async fn check(check: &Check, client: &Client, image: &str, now: Timestamp) 
                 check.skipped(format!("GitHub has no dates for runner {version} ({said})")),
             );
         }
-        Err(setback) => return Some(check.set_back(setback)),
+        Err(error) => return Some(check.failed_with(error)),
     };
     let end = [schedule.registration_deprecates_at, schedule.runtime_deprecates_at];
     let end = end.into_iter().flatten().min().filter(|end| end.duration_since(now) <= NOTICE)?;

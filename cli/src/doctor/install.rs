@@ -83,7 +83,7 @@ async fn one_set(set: &Set, github: &Github, now: Timestamp) -> Vec<Finding> {
         // The agent looks for the group only until it has found it once.
         if set.problem.is_none() {
             let group = client.runner_group(&recipe.runner_group).await;
-            findings.extend(group.err().map(|setback| check.set_back(setback)));
+            findings.extend(group.err().map(|error| check.failed_with(error)));
         }
         let image = recipe.blueprint.runner_image();
         findings.extend(image::check(&check, client, image, now).await);

@@ -1,7 +1,7 @@
 //! What a set's spec alone shows: weaknesses of its pods, and labels of GitHub's own runners.
 
-use startline_agent::observe::Recipe;
 use startline_cluster::pod::Caveat;
+use startline_observe::Recipe;
 
 use super::finding::{Check, Finding};
 use crate::cause::Cause;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use startline_agent::connection::{Connection, Opener};
 use startline_github::{Client, Clients, Credential, Network, Request};
 use startline_model::{Fact, GithubUrl, Job, payload::WorkflowJob};
+use startline_observe::connection::{Connection, Opener};
 use startline_process::settings;
 use url::Url;
 

@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use startline_agent::connection::object_name;
 use startline_model::GithubUrl;
+use startline_observe::connection::object_name;
 use url::Url;
 
 use crate::{

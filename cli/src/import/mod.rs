@@ -13,9 +13,9 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
-use startline_agent::observe::SetView;
 use startline_cluster::ScaleSet;
 use startline_model::text::{counted, is_dns_label};
+use startline_observe::SetView;
 use url::Url;
 
 use crate::{

@@ -10,12 +10,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::ResourceExt;
-use startline_agent::observe::{self, SetView};
 use startline_cluster::{READY, SCALING, ScaleSet, ScaleTarget, names};
 use startline_model::{
     Job, Phase, Problem, Reason, Stage, Target,
     routing::{self, Route},
 };
+use startline_observe::{self as observe, SetView};
 use startline_planner::{Counts, Install, Planner, Timing};
 
 pub use agent::Agent;

@@ -4,6 +4,9 @@ use std::{error::Error as _, time::Duration};
 
 use kube::{Client, Config};
 
+/// The deadline of an ordinary call to the API server.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
 /// A client that never retries by itself: only the caller knows how much time there is.
 pub fn new(mut config: Config) -> Result<Client, kube::Error> {
     config.default_retry = false;
@@ -14,6 +17,11 @@ pub fn new(mut config: Config) -> Result<Client, kube::Error> {
 /// From `KUBECONFIG`, or else the pod's service account.
 pub async fn infer() -> Result<Client, kube::Error> {
     new(Config::infer().await.map_err(kube::Error::InferConfig)?)
+}
+
+/// Makes a call to the API server within [`CALL_TIMEOUT`].
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    within(CALL_TIMEOUT, request).await
 }
 
 /// Fails a call that takes longer than `limit`. The API server may still carry it out.

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod crds;
+mod deprecated;
 pub mod names;
 pub mod pod;
 mod scale_set;

@@ -24,7 +24,7 @@ pub use network::Network;
 pub use pool::Clients;
 pub use runners::Registration;
 
-pub type Error = startline_model::Setback;
+pub type Error = startline_model::CallError;
 
 fn needs_operator(reason: startline_model::Reason, message: impl AsRef<str>) -> Error {
     startline_model::Problem::new(reason, message).into()

@@ -58,7 +58,7 @@ impl Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Wait {
     /// For one of the calls under way to end.
-    Turn,
+    CallsInFlight,
     Until(Timestamp),
 }
 
@@ -78,7 +78,7 @@ impl Pace {
         if self.under_way + self.ended.len() < most {
             return Ok(());
         }
-        Err(self.ended.front().map_or(Wait::Turn, |oldest| Wait::Until(*oldest + per)))
+        Err(self.ended.front().map_or(Wait::CallsInFlight, |oldest| Wait::Until(*oldest + per)))
     }
 
     pub fn begin(&mut self) {
@@ -133,7 +133,7 @@ impl Budget {
         // Clean-up must leave places for registrations.
         let most = if call == Call::Register { MOST_AT_ONCE } else { MOST_AT_ONCE / 2 };
         if under_way >= most {
-            return Err(Wait::Turn);
+            return Err(Wait::CallsInFlight);
         }
         if self.is_limited() { pace } else { Ok(()) }
     }
@@ -186,7 +186,7 @@ mod tests {
     }
 
     #[test]
-    fn f2_registrations_go_before_audits_and_nothing_before_the_reset() {
+    fn registrations_go_before_audits_and_nothing_before_the_reset() {
         assert_eq!(budget(500).allows(Call::Register, at(0)), Ok(()));
         assert_eq!(budget(500).allows(Call::Audit, at(0)), Err(Wait::Until(at(3600))));
         assert_eq!(budget(0).allows(Call::Register, at(3599)), Err(Wait::Until(at(3600))));

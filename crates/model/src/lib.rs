@@ -5,6 +5,7 @@
 //! share this code.
 
 pub mod budget;
+mod deprecated;
 pub mod duration;
 mod fact;
 mod github_url;
@@ -21,11 +22,12 @@ mod target;
 pub mod text;
 
 pub use budget::{Rate, Window};
+pub use deprecated::*;
 pub use fact::{Fact, Reading, Stage};
 pub use github_url::{BadUrl, GithubUrl, Scope};
 pub use job::{Job, JobRef, Sighting};
 pub use key::SetKey;
 pub use labels::Labels;
-pub use problem::{Problem, Reason, Setback};
+pub use problem::{CallError, Problem, Reason};
 pub use runner::{ClaimId, LONGEST_JOB_SECONDS, ListedRunner, Removal, RunnerName};
 pub use target::{Phase, Record, Stored, Target};

@@ -185,7 +185,7 @@ mod tests {
     }
 
     #[test]
-    fn a7_neither_action_nor_status_decides_alone() {
+    fn neither_action_nor_status_decides_alone() {
         for (action, status, runner, stage, busy) in [
             ("queued", "queued", json!("r"), Stage::Queued, None),
             ("queued", "waiting", json!(null), Stage::Gated, None),

@@ -109,7 +109,7 @@ impl Problem {
 
 /// A failed call, sorted by its remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Setback {
+pub enum CallError {
     #[error("{0}")]
     Retry(String),
     #[error("GitHub's rate limit allows no call until {0:.0}")]

@@ -1,7 +1,7 @@
 //! Whether a set's credentials and template work, found out before a job needs them.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Problem, Reason, Setback};
+use startline_model::{CallError, Problem, Reason};
 
 use crate::{
     Checked, Step,
@@ -73,9 +73,9 @@ impl Access {
             return self.call.succeeded();
         }
         self.warning = checked.warning.map(|setback| match setback {
-            Setback::NeedsOperator(problem) => problem,
-            Setback::Retry(cause) => unreachable(&cause),
-            limit @ Setback::WaitUntil(_) => Problem::new(Reason::RateLimited, limit.to_string()),
+            CallError::NeedsOperator(problem) => problem,
+            CallError::Retry(cause) => unreachable(&cause),
+            limit @ CallError::WaitUntil(_) => Problem::new(Reason::RateLimited, limit.to_string()),
         });
         self.verified = checked.setback.is_none();
         self.rate_limited_until = None;
@@ -84,12 +84,12 @@ impl Access {
             self.call.succeeded();
             return self.call.postpone(now + LONGEST_RECHECK);
         };
-        self.call.set_back(&setback, now, LONGEST_RECHECK);
+        self.call.failed_with(&setback, now, LONGEST_RECHECK);
         match setback {
-            Setback::NeedsOperator(problem) => self.problem = Some(problem),
-            Setback::WaitUntil(time) => self.rate_limited_until = Some(time),
-            Setback::Retry(_) if self.call.failures < STRIKES => return,
-            Setback::Retry(cause) => self.problem = Some(unreachable(&cause)),
+            CallError::NeedsOperator(problem) => self.problem = Some(problem),
+            CallError::WaitUntil(time) => self.rate_limited_until = Some(time),
+            CallError::Retry(_) if self.call.failures < STRIKES => return,
+            CallError::Retry(cause) => self.problem = Some(unreachable(&cause)),
         }
         self.answered = true;
     }

@@ -84,7 +84,7 @@ impl Budgets {
                 Err(wait) => shortest = Some(shortest.map_or(wait, |other: Wait| other.min(wait))),
             }
         }
-        Err(shortest.unwrap_or(Wait::Turn))
+        Err(shortest.unwrap_or(Wait::CallsInFlight))
     }
 
     fn budget(&mut self, credential: &str) -> &mut Budget {

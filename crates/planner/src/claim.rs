@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Problem, Reason, RunnerName, SetKey, Setback};
+use startline_model::{CallError, Problem, Reason, RunnerName, SetKey};
 
 use crate::{
     Claim, ClaimRecord, ClaimWrite, Step,
@@ -49,7 +49,12 @@ impl Claiming {
         }
     }
 
-    pub fn written(&mut self, result: Result<ClaimWrite, Setback>, install: &str, now: Timestamp) {
+    pub fn written(
+        &mut self,
+        result: Result<ClaimWrite, CallError>,
+        install: &str,
+        now: Timestamp,
+    ) {
         self.refusal = None;
         match result {
             Ok(ClaimWrite::Written(claim)) => {
@@ -66,7 +71,7 @@ impl Claiming {
             }
             Err(setback) => {
                 self.call.failed(now, LONGEST_RETRY);
-                if let Setback::NeedsOperator(problem) = setback {
+                if let CallError::NeedsOperator(problem) = setback {
                     self.refusal = Some(problem);
                 }
             }

@@ -1,7 +1,7 @@
 //! Deadlines and retries.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::Setback;
+use startline_model::CallError;
 
 /// The present, and the first deadline that was asked about and is still ahead. Whoever checks a
 /// deadline thereby asks to be planned again when it comes, so no wait can be forgotten.
@@ -59,10 +59,10 @@ impl Attempt {
     }
 
     /// Like [`Attempt::failed`], but a rate limit is no failure and says when to come back.
-    pub fn set_back(&mut self, setback: &Setback, now: Timestamp, longest: SignedDuration) {
+    pub fn failed_with(&mut self, setback: &CallError, now: Timestamp, longest: SignedDuration) {
         match setback {
-            Setback::WaitUntil(until) => self.postpone((*until).max(now + backoff(1, longest))),
-            Setback::Retry(_) | Setback::NeedsOperator(_) => self.failed(now, longest),
+            CallError::WaitUntil(until) => self.postpone((*until).max(now + backoff(1, longest))),
+            CallError::Retry(_) | CallError::NeedsOperator(_) => self.failed(now, longest),
         }
     }
 

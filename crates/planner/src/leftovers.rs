@@ -4,7 +4,7 @@
 //! may be running, or while an open target names it.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{ListedRunner, Removal, RunnerName, Setback, budget::Call};
+use startline_model::{CallError, ListedRunner, Removal, RunnerName, budget::Call};
 
 use crate::{
     Action, Notice,
@@ -109,7 +109,7 @@ impl Pool {
     pub fn leftover_looked_up(
         &mut self,
         name: &RunnerName,
-        result: &Result<Option<ListedRunner>, Setback>,
+        result: &Result<Option<ListedRunner>, CallError>,
         now: Timestamp,
     ) {
         let Some(leftover) = self.leftovers.get_mut(name) else { return };
@@ -117,20 +117,20 @@ impl Pool {
             Ok(None) => _ = self.leftovers.remove(name),
             Ok(Some(row)) if row.online => leftover.call.failed(now, LONGEST_RETRY),
             Ok(Some(row)) => *leftover = Leftover::new(Some(row.id), leftover.since),
-            Err(setback) => leftover.call.set_back(setback, now, LONGEST_RETRY),
+            Err(setback) => leftover.call.failed_with(setback, now, LONGEST_RETRY),
         }
     }
 
     pub fn deregistered(
         &mut self,
         name: &RunnerName,
-        result: &Result<Removal, Setback>,
+        result: &Result<Removal, CallError>,
         now: Timestamp,
     ) {
         let Some(leftover) = self.leftovers.get_mut(name) else { return };
         let removal = match result {
             Ok(removal) => *removal,
-            Err(setback) => return leftover.call.set_back(setback, now, LONGEST_RETRY),
+            Err(setback) => return leftover.call.failed_with(setback, now, LONGEST_RETRY),
         };
         let inquiry = leftover.inquiry.take();
         if removal == Removal::Busy {

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
-    ListedRunner, RunnerName, Setback,
+    CallError, ListedRunner, RunnerName,
     budget::{Call, Wait},
 };
 
@@ -35,7 +35,7 @@ impl Pool {
     pub fn look_up(&mut self, name: &RunnerName, turn: &mut Turn) -> Result<(), Wait> {
         let call = &self.runners[name].github_call;
         if !call.is_due(&mut turn.clock) {
-            return Err(Wait::Turn);
+            return Err(Wait::CallsInFlight);
         }
         let ticket = turn.ticket(Call::Read, self)?;
         let runner = self.runner(name);
@@ -49,14 +49,14 @@ impl Pool {
     pub fn looked_up(
         &mut self,
         name: &RunnerName,
-        result: Result<Option<ListedRunner>, Setback>,
+        result: Result<Option<ListedRunner>, CallError>,
         now: Timestamp,
     ) {
         let Some(runner) = self.runners.get_mut(name).filter(|r| r.github_call.under_way) else {
             return self.leftover_looked_up(name, &result, now);
         };
         let presence = match result {
-            Err(setback) => return runner.github_call.set_back(&setback, now, LONGEST_PAUSE),
+            Err(setback) => return runner.github_call.failed_with(&setback, now, LONGEST_PAUSE),
             Ok(Some(row)) if row.busy && runner.hung => Presence::Busy,
             Ok(Some(row)) if row.busy => {
                 (runner.busy, runner.doubted_since, runner.lookup) = (true, None, None);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use startline_model::{ListedRunner, RunnerName, SetKey, Setback};
+use startline_model::{CallError, ListedRunner, RunnerName, SetKey};
 
 use crate::{Done, Outcome, Planner, Ticket, audit};
 
@@ -32,8 +32,8 @@ impl Planner {
         }
         self.dirty.insert(key.clone());
         let Some(pool) = self.pools.get_mut(key) else { return };
-        if let Done::LookedUp(ticket, Err(Setback::NeedsOperator(problem)))
-        | Done::Deregistered(ticket, Err(Setback::NeedsOperator(problem))) = &done
+        if let Done::LookedUp(ticket, Err(CallError::NeedsOperator(problem)))
+        | Done::Deregistered(ticket, Err(CallError::NeedsOperator(problem))) = &done
         {
             pool.access.refused(&ticket.credential, problem, now);
         }
@@ -72,7 +72,7 @@ impl Planner {
         &mut self,
         key: &SetKey,
         ticket: &Ticket,
-        result: &Result<Vec<ListedRunner>, Setback>,
+        result: &Result<Vec<ListedRunner>, CallError>,
         now: Timestamp,
     ) {
         self.redeem(ticket, now);
@@ -92,7 +92,7 @@ impl Planner {
                         self.jobs.stall(&key, cutoff);
                     }
                 }
-                Err(Setback::NeedsOperator(problem)) => {
+                Err(CallError::NeedsOperator(problem)) => {
                     pool.access.refused(&ticket.credential, problem, now);
                 }
                 Err(_) => {}

@@ -32,7 +32,7 @@ impl Turn<'_> {
         let granted = self.budgets.grant(call, &pool.access.credentials, scope, self.clock.now);
         match granted {
             Ok(_) => {}
-            Err(Wait::Turn) => self.awaits_ticket = true,
+            Err(Wait::CallsInFlight) => self.awaits_ticket = true,
             Err(Wait::Until(time)) => _ = self.clock.reached(time),
         }
         granted

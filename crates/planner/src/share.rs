@@ -81,7 +81,7 @@ fn start_one(pool: &mut Pool, room: usize, turn: &mut Turn) -> Result<(), Option
             pool.start(ticket, turn);
             Ok(())
         }
-        Err(Wait::Turn) => Err(None),
+        Err(Wait::CallsInFlight) => Err(None),
         Err(Wait::Until(time)) => Err(Some(Denial::RateLimit(time))),
     }
 }

@@ -3,7 +3,7 @@
 
 use jiff::Timestamp;
 use startline_model::{
-    Problem, Reason, RunnerName, Setback,
+    CallError, Problem, Reason, RunnerName,
     budget::{Call, Wait},
 };
 
@@ -101,14 +101,14 @@ impl Pool {
                 turn.act(&self.key, name, Action::Register { set, pod_uid, ticket });
             }
             Err(Wait::Until(time)) => runner.rate_limited_until = Some(time),
-            Err(Wait::Turn) => {}
+            Err(Wait::CallsInFlight) => {}
         }
     }
 
     pub fn created(
         &mut self,
         name: &RunnerName,
-        result: Result<String, Setback>,
+        result: Result<String, CallError>,
         budgets: &mut Budgets,
         now: Timestamp,
     ) {
@@ -122,7 +122,7 @@ impl Pool {
                 self.creation_window = WIDEST_WINDOW.min(self.creation_window + 1);
                 self.health.reach(Milestone::Created);
             }
-            Err(Setback::NeedsOperator(problem)) => {
+            Err(CallError::NeedsOperator(problem)) => {
                 runner.cluster_call.succeeded();
                 self.abandon(name, budgets, now);
                 self.creation_window = 1;
@@ -148,7 +148,7 @@ impl Pool {
         &mut self,
         name: &RunnerName,
         ticket: &Ticket,
-        result: Result<Registration, Setback>,
+        result: Result<Registration, CallError>,
         now: Timestamp,
     ) {
         let runner = self.runner(name);
@@ -159,7 +159,7 @@ impl Pool {
                 runner.start = if undelivered.is_some() { Start::Failed } else { Start::Done };
                 return match undelivered {
                     None => self.health.reach(Milestone::Registered),
-                    Some(Setback::NeedsOperator(problem)) => {
+                    Some(CallError::NeedsOperator(problem)) => {
                         self.health.fail(problem, Milestone::Registered, now);
                     }
                     Some(_) => {}
@@ -167,13 +167,13 @@ impl Pool {
             }
             Err(setback) => setback,
         };
-        runner.github_call.set_back(&setback, now, LONGEST_RETRY);
+        runner.github_call.failed_with(&setback, now, LONGEST_RETRY);
         match setback {
-            Setback::WaitUntil(time) => runner.rate_limited_until = Some(time),
-            Setback::Retry(cause) => {
+            CallError::WaitUntil(time) => runner.rate_limited_until = Some(time),
+            CallError::Retry(cause) => {
                 self.health.fail(unreachable(&cause), Milestone::Registered, now)
             }
-            Setback::NeedsOperator(problem) => {
+            CallError::NeedsOperator(problem) => {
                 if !self.access.refused(&ticket.credential, &problem, now) {
                     self.runner(name).start = Start::Failed;
                     self.health.fail(problem, Milestone::Registered, now);

@@ -2,7 +2,7 @@
 //! one [`Outcome`].
 
 use startline_model::{
-    Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, Setback, runner_log::RunnerLog,
+    CallError, Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, runner_log::RunnerLog,
 };
 
 use crate::{Claim, ClaimRecord, Ticket};
@@ -120,10 +120,10 @@ impl Notice {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    ClaimWritten { key: SetKey, result: Result<ClaimWrite, Setback> },
+    ClaimWritten { key: SetKey, result: Result<ClaimWrite, CallError> },
     ClaimReleased { key: SetKey, done: bool },
     Checked { key: SetKey, result: Checked },
-    Audited { key: SetKey, ticket: Ticket, result: Result<Vec<ListedRunner>, Setback> },
+    Audited { key: SetKey, ticket: Ticket, result: Result<Vec<ListedRunner>, CallError> },
     Runner { key: SetKey, name: RunnerName, result: Done },
     TargetDeleted(JobRef),
 }
@@ -141,7 +141,7 @@ impl Outcome {
     }
 
     /// Why a call for a runner or an audit failed.
-    pub fn setback(&self) -> Option<&Setback> {
+    pub fn setback(&self) -> Option<&CallError> {
         match self {
             Self::Audited { result: Err(setback), .. }
             | Self::Runner {
@@ -169,21 +169,21 @@ pub struct Checked {
     /// The budgets of the credentials that work.
     pub credentials: Vec<String>,
     /// What is wrong with one of several credentials, while another works.
-    pub warning: Option<Setback>,
+    pub warning: Option<CallError>,
     /// What keeps the set from starting runners.
-    pub setback: Option<Setback>,
+    pub setback: Option<CallError>,
 }
 
 /// The answer to an [`Action`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Done {
     /// With the pod's uid. After `Retry` the pod may or may not exist.
-    Created(Result<String, Setback>),
-    Registered(Ticket, Result<Registration, Setback>),
+    Created(Result<String, CallError>),
+    Registered(Ticket, Result<Registration, CallError>),
     /// With `None` if the runner is not registered.
-    LookedUp(Ticket, Result<Option<ListedRunner>, Setback>),
+    LookedUp(Ticket, Result<Option<ListedRunner>, CallError>),
     LogRead(RunnerLog),
-    Deregistered(Ticket, Result<Removal, Setback>),
+    Deregistered(Ticket, Result<Removal, CallError>),
     Changed(Change, Effect),
 }
 
@@ -191,7 +191,7 @@ pub enum Done {
 pub struct Registration {
     pub runner_id: u64,
     /// Why the config did not reach the pod's Secret.
-    pub undelivered: Option<Setback>,
+    pub undelivered: Option<CallError>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -36,7 +36,7 @@ enum Access {
     Kubeconfig(Box<Config>),
 }
 
-enum Setback {
+enum CallError {
     NoClient(Fault),
     Call(kube::Error),
 }
@@ -84,8 +84,8 @@ impl Cluster {
     {
         let cause = match timeout(CALL_DEADLINE, self.try_twice(&request)).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(Setback::NoClient(fault))) => return Err(fault),
-            Ok(Err(Setback::Call(error))) => self.explain(&error),
+            Ok(Err(CallError::NoClient(fault))) => return Err(fault),
+            Ok(Err(CallError::Call(error))) => self.explain(&error),
             Err(_) => return Err(Self::no_answer(what, CALL_DEADLINE)),
         };
         Err(Fault::new(format!("cannot {what}: {cause}")))
@@ -96,16 +96,16 @@ impl Cluster {
         Fault::new(format!("cannot {what}: no answer within {deadline:.1?}. {CHECK_THE_NETWORK}"))
     }
 
-    async fn try_twice<T, F>(&self, request: &impl Fn(Client) -> F) -> Result<T, Setback>
+    async fn try_twice<T, F>(&self, request: &impl Fn(Client) -> F) -> Result<T, CallError>
     where
         F: Future<Output = kube::Result<T>>,
     {
-        let client = self.connect(Moment::now(), false).await.map_err(Setback::NoClient)?;
+        let client = self.connect(Moment::now(), false).await.map_err(CallError::NoClient)?;
         let mut first = pin!(request(Client::clone(&client)));
         let second = async {
             self.client.forget(&client);
-            let client = self.connect(Moment::now(), true).await.map_err(Setback::NoClient)?;
-            request(Client::clone(&client)).await.map_err(Setback::Call)
+            let client = self.connect(Moment::now(), true).await.map_err(CallError::NoClient)?;
+            request(Client::clone(&client)).await.map_err(CallError::Call)
         };
         let first_answer = tokio::select! {
             answer = &mut first => Some(answer),
@@ -114,10 +114,10 @@ impl Cluster {
         match first_answer {
             Some(Err(error)) if status(&error) == Some(429) => {
                 sleep(PAUSE_WHEN_THROTTLED).await;
-                request(Client::clone(&client)).await.map_err(Setback::Call)
+                request(Client::clone(&client)).await.map_err(CallError::Call)
             }
             Some(Err(error)) if might_pass(&error) => second.await,
-            Some(answer) => answer.map_err(Setback::Call),
+            Some(answer) => answer.map_err(CallError::Call),
             // The server may only be slow, so the first try stays in the race.
             None => tokio::select! {
                 Ok(value) = first => Ok(value),

@@ -172,7 +172,7 @@ mod tests {
     }
 
     #[test]
-    fn a6_a_job_seen_both_queued_and_gated_is_settled_at_once_and_released_later() {
+    fn a_job_seen_both_queued_and_gated_is_settled_at_once_and_released_later() {
         let mut target = target(&["queued", "waiting"]);
         assert_eq!(due_at(&target, QUIET_AFTER), Some(minute(0)));
         assert_eq!(read(&mut target, "waiting", minute(1)), Phase::Gated);
@@ -181,7 +181,7 @@ mod tests {
     }
 
     #[test]
-    fn a6_an_earlier_check_does_not_hold_back_an_approval() {
+    fn an_earlier_check_does_not_hold_back_an_approval() {
         let mut target = target(&["waiting"]);
         assert_eq!(read(&mut target, "waiting", minute(2)), Phase::Gated);
         target.record.add(&fact("queued"));
@@ -205,7 +205,7 @@ mod tests {
     }
 
     #[test]
-    fn c5_only_an_old_unstarted_job_is_closed_on_its_runs_word() {
+    fn only_an_old_unstarted_job_is_closed_on_its_runs_word() {
         let doubted = |status, now| {
             may_be_abandoned(&target(&["queued"]), &job(status), QUIET_AFTER, minute(now))
         };

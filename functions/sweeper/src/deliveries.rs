@@ -213,7 +213,7 @@ mod tests {
     }
 
     #[test]
-    fn c1_every_failure_is_recovered_once_however_passes_are_cut_short() {
+    fn every_failure_is_recovered_once_however_passes_are_cut_short() {
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut log, mut entries, mut recovered) = (Log::default(), Vec::new(), Vec::new());

@@ -202,7 +202,7 @@ mod tests {
     }
 
     #[test]
-    fn c6_a_round_with_a_failure_is_no_full_pass() {
+    fn a_round_with_a_failure_is_no_full_pass() {
         for failing in ["page2", "r1", "run2"] {
             let mut scan = Scan::default();
             scan.saw_activity("busy", minute(0));

@@ -157,7 +157,7 @@ mod tests {
     }
 
     #[test]
-    fn f2_the_end_of_a_budget_is_the_agents_and_a_block_is_obeyed() {
+    fn the_end_of_a_budget_is_the_agents_and_a_block_is_obeyed() {
         assert_eq!(greedy(&mut share(500), Part::Checks, 59), 0);
         let mut share = share(5000);
         share.observe(&Rate { blocked_until: Some(minute(3)), ..Rate::default() }, minute(0));

@@ -96,7 +96,7 @@ async fn nobody_has_rights_beyond_their_part() {
 }
 
 #[tokio::test]
-async fn g3_releases_of_one_name_share_a_runner_namespace_and_leave_it_separately() {
+async fn releases_of_one_name_share_a_runner_namespace_and_leave_it_separately() {
     let runners = Namespace::new(&Cluster::shared().await).await;
     let values = merged(everything(), json!({"runnerNamespace": runners.name}));
     let (first, _second) = (install(values.clone()).await, install(values).await);

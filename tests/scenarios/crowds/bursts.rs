@@ -21,7 +21,7 @@ async fn all_deliveries_succeed(world: &World) {
 }
 
 #[tokio::test]
-async fn a2_a_matrix_of_256_jobs_sent_twice_gets_256_pods() {
+async fn a_matrix_of_256_jobs_sent_twice_gets_256_pods() {
     let _turn = MACHINE.lock().await;
     let world = World::setup().unlimited().start().await;
     world.add_set("linux", json!({})).await;
@@ -36,7 +36,7 @@ async fn a2_a_matrix_of_256_jobs_sent_twice_gets_256_pods() {
 }
 
 #[tokio::test]
-async fn a9_after_100_cancelled_jobs_only_the_minimum_is_left() {
+async fn after_100_cancelled_jobs_only_the_minimum_is_left() {
     let _turn = MACHINE.lock().await;
     let world = World::new().await;
     world.add_set("linux", json!({"minRunners": 2})).await;
@@ -56,7 +56,7 @@ async fn a9_after_100_cancelled_jobs_only_the_minimum_is_left() {
 }
 
 #[tokio::test]
-async fn b5_jobs_that_github_holds_back_share_one_spare_until_they_are_released() {
+async fn jobs_that_github_holds_back_share_one_spare_until_they_are_released() {
     let _turn = MACHINE.lock().await;
     let setup = World::setup().timing("stallAfter", "4s");
     let world = setup.auditing().start().await;
@@ -77,7 +77,7 @@ async fn b5_jobs_that_github_holds_back_share_one_spare_until_they_are_released(
 }
 
 #[tokio::test]
-async fn c8_an_agent_that_missed_1000_jobs_starts_just_what_still_waits() {
+async fn an_agent_that_missed_1000_jobs_starts_just_what_still_waits() {
     let _turn = MACHINE.lock().await;
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
@@ -95,7 +95,7 @@ async fn c8_an_agent_that_missed_1000_jobs_starts_just_what_still_waits() {
 }
 
 #[tokio::test]
-async fn f1_500_jobs_over_20_sets_share_one_installation_token() {
+async fn five_hundred_jobs_over_20_sets_share_one_installation_token() {
     let _turn = MACHINE.lock().await;
     let world = World::setup().unlimited().start().await;
     world.use_app("github", "acme").await;
@@ -150,12 +150,12 @@ async fn leaves_no_trace(jobs: usize) {
 }
 
 #[tokio::test]
-async fn g13_500_jobs_leave_the_same_series_and_objects_as_10() {
+async fn five_hundred_jobs_leave_the_same_series_and_objects_as_10() {
     leaves_no_trace(500).await;
 }
 
 #[tokio::test]
 #[ignore = "takes minutes"]
-async fn g13_10000_jobs_leave_the_same_series_and_objects_as_10() {
+async fn ten_thousand_jobs_leave_the_same_series_and_objects_as_10() {
     leaves_no_trace(10_000).await;
 }

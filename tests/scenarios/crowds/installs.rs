@@ -29,7 +29,7 @@ async fn fresh_install() {
 }
 
 #[tokio::test]
-async fn g1_100_installs_with_two_agents_and_slow_watches_each_get_one_claim_and_two_pods() {
+async fn a_hundred_installs_with_two_agents_and_slow_watches_each_get_one_claim_and_two_pods() {
     let _turn = MACHINE.lock().await;
     futures::stream::iter(0..100).for_each_concurrent(AT_ONCE, |_| fresh_install()).await;
 }

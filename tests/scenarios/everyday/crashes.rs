@@ -1,4 +1,4 @@
-//! E9: the agent dies right after each of its calls, before it has seen the reply.
+//! The agent dies right after each of its calls, before it has seen the reply.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -85,36 +85,36 @@ async fn while_retiring(call: Call) {
 }
 
 #[tokio::test]
-async fn e9_after_creating_the_pod() {
+async fn a_new_agent_recovers_from_a_crash_after_creating_the_pod() {
     while_starting(Call::Cluster("POST", "/pods")).await;
 }
 
 #[tokio::test]
-async fn e9_after_registering_the_runner() {
+async fn a_new_agent_recovers_from_a_crash_after_registering_the_runner() {
     while_starting(Call::Github("POST", "generate-jitconfig")).await;
 }
 
 #[tokio::test]
-async fn e9_after_storing_the_config() {
+async fn a_new_agent_recovers_from_a_crash_after_storing_the_config() {
     while_starting(Call::Cluster("POST", "/secrets")).await;
 }
 
 #[tokio::test]
-async fn e9_after_recording_the_runners_id() {
+async fn a_new_agent_recovers_from_a_crash_after_recording_the_runners_id() {
     while_starting(Call::Cluster("PATCH", "/pods/")).await;
 }
 
 #[tokio::test]
-async fn e9_after_deregistering_the_runner() {
+async fn a_new_agent_recovers_from_a_crash_after_deregistering_the_runner() {
     while_retiring(Call::Github("DELETE", "/actions/runners/")).await;
 }
 
 #[tokio::test]
-async fn e9_after_marking_the_pod_as_retiring() {
+async fn a_new_agent_recovers_from_a_crash_after_marking_the_pod_as_retiring() {
     while_retiring(Call::Cluster("PATCH", "/pods/")).await;
 }
 
 #[tokio::test]
-async fn e9_after_deleting_the_pod() {
+async fn a_new_agent_recovers_from_a_crash_after_deleting_the_pod() {
     while_retiring(Call::Cluster("DELETE", "/pods/")).await;
 }

@@ -21,7 +21,7 @@ async fn each_works(world: &World, secrets: &[(&str, &[(&str, &str)])]) {
 }
 
 #[tokio::test]
-async fn g5_credentials_work_however_they_were_saved() {
+async fn credentials_work_however_they_were_saved() {
     let world = World::new().await;
     let app = world.github.add_app(ALL_PERMISSIONS);
     world.github.install(&app, "acme");
@@ -39,13 +39,13 @@ async fn g5_credentials_work_however_they_were_saved() {
 }
 
 #[tokio::test]
-async fn g6_a_token_beside_empty_app_keys_is_used() {
+async fn a_token_beside_empty_app_keys_is_used() {
     let world = World::new().await;
     each_works(&world, &[("mixed", &[(TOKEN, &world.token), (APP_ID, ""), (KEY, "")])]).await;
 }
 
 #[tokio::test]
-async fn g6_an_incomplete_secret_is_named_with_its_missing_key() {
+async fn an_incomplete_secret_is_named_with_its_missing_key() {
     let world = World::new().await;
     world.put_secret("empty", &[]).await;
     world.put_secret("half-an-app", &[(APP_ID, "12")]).await;
@@ -57,7 +57,7 @@ async fn g6_an_incomplete_secret_is_named_with_its_missing_key() {
 }
 
 #[tokio::test]
-async fn g7_a_secret_that_is_filled_late_or_rotated_needs_no_restart() {
+async fn a_secret_that_is_filled_late_or_rotated_needs_no_restart() {
     let world = World::new().await;
     world.apply_set("linux", json!({"githubConfigSecret": "from-vault"})).await;
     assert_says(&world.problem("linux", "Ready", "SecretMissing").await, &["from-vault"]);

@@ -30,7 +30,7 @@ fn altered(event: &Event, action: &str, fields: Value) -> Event {
 }
 
 #[tokio::test]
-async fn a1_order_and_repeats_of_events_do_not_matter() {
+async fn order_and_repeats_of_events_do_not_matter() {
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
     world.github.set_fate(Fate::Hold);
@@ -51,7 +51,7 @@ async fn a1_order_and_repeats_of_events_do_not_matter() {
 }
 
 #[tokio::test]
-async fn a3_completions_of_other_jobs_take_nothing_from_those_that_wait() {
+async fn completions_of_other_jobs_take_nothing_from_those_that_wait() {
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
     world.github.pause_dispatch();
@@ -71,7 +71,7 @@ async fn a3_completions_of_other_jobs_take_nothing_from_those_that_wait() {
 }
 
 #[tokio::test]
-async fn a4_labels_match_whatever_their_case_and_are_registered_as_matched() {
+async fn labels_match_whatever_their_case_and_are_registered_as_matched() {
     let world = World::new().await;
     world.add_set("linux", json!({"labels": ["self-hosted", "linux"]})).await;
 
@@ -84,7 +84,7 @@ async fn a4_labels_match_whatever_their_case_and_are_registered_as_matched() {
 }
 
 #[tokio::test]
-async fn a5_a_gated_job_gets_its_pod_when_it_is_approved() {
+async fn a_gated_job_gets_its_pod_when_it_is_approved() {
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
     world.github.set_clock_offset(SignedDuration::from_hours(-48));
@@ -99,7 +99,7 @@ async fn a5_a_gated_job_gets_its_pod_when_it_is_approved() {
 }
 
 #[tokio::test]
-async fn a7_a_runner_named_in_a_queued_event_is_not_busy() {
+async fn a_runner_named_in_a_queued_event_is_not_busy() {
     let world = World::new().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     let spare = world.idle_runners(1).await.remove(0);
@@ -115,7 +115,7 @@ async fn a7_a_runner_named_in_a_queued_event_is_not_busy() {
 }
 
 #[tokio::test]
-async fn a7_a_job_that_started_on_no_named_runner_makes_none_busy() {
+async fn a_job_that_started_on_no_named_runner_makes_none_busy() {
     let world = World::new().await;
     world.add_set("linux", json!({"scaleDownDelay": "1h"})).await;
     world.github.pause_dispatch();
@@ -141,7 +141,7 @@ async fn a7_a_job_that_started_on_no_named_runner_makes_none_busy() {
 }
 
 #[tokio::test]
-async fn a8_the_cap_holds_jobs_back_and_loses_none() {
+async fn the_cap_holds_jobs_back_and_loses_none() {
     let world = World::new().await;
     world.add_set("linux", json!({"maxRunners": 2})).await;
     let long = [world.queue(&["linux"]), world.queue(&["linux"])];

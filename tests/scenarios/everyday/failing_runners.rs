@@ -28,7 +28,7 @@ fn short_job() -> JobSpec {
 }
 
 #[tokio::test]
-async fn e1_a_pod_lost_with_its_node_frees_its_slot() {
+async fn a_pod_lost_with_its_node_frees_its_slot() {
     let world = World::new().await;
     world.add_set("linux", json!({"maxRunners": 1})).await;
     let lost = world.running(world.queue(&["linux"])).await;
@@ -43,7 +43,7 @@ async fn e1_a_pod_lost_with_its_node_frees_its_slot() {
 }
 
 #[tokio::test]
-async fn e2_a_dead_runners_pod_does_not_wait_for_github() {
+async fn a_dead_runners_pod_does_not_wait_for_github() {
     let world = World::setup().auditing().start().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     let dead = world.idle_runners(1).await.remove(0);
@@ -61,7 +61,7 @@ async fn e2_a_dead_runners_pod_does_not_wait_for_github() {
 }
 
 #[tokio::test]
-async fn e3_an_image_that_cannot_be_pulled_is_named_and_bounded() {
+async fn an_image_that_cannot_be_pulled_is_named_and_bounded() {
     let world = with_a_bad_image(Conduct::PullFails).await;
     let mut jobs = world.queue_many(3, short_job());
 
@@ -74,7 +74,7 @@ async fn e3_an_image_that_cannot_be_pulled_is_named_and_bounded() {
 }
 
 #[tokio::test]
-async fn e4_a_pod_waits_for_its_node_however_long_that_takes() {
+async fn a_pod_waits_for_its_node_however_long_that_takes() {
     let waits = ["stallAfter", "offlineAfter", "configWait", "exitWait"];
     let setup =
         waits.iter().fold(World::setup().auditing(), |setup, wait| setup.timing(wait, "1s"));
@@ -92,7 +92,7 @@ async fn e4_a_pod_waits_for_its_node_however_long_that_takes() {
 }
 
 #[tokio::test]
-async fn e5_a_quota_is_named_and_costs_no_job_and_no_registration() {
+async fn a_quota_is_named_and_costs_no_job_and_no_registration() {
     let world = World::new().await;
     let (metadata, spec) = (json!({"name": "two-pods"}), json!({"hard": {"pods": "2"}}));
     let quota =
@@ -116,7 +116,7 @@ async fn e5_a_quota_is_named_and_costs_no_job_and_no_registration() {
 }
 
 #[tokio::test]
-async fn e6_a_pod_goes_when_its_runner_is_oom_killed_though_a_sidecar_lives() {
+async fn a_pod_goes_when_its_runner_is_oom_killed_though_a_sidecar_lives() {
     let world = World::new().await;
     let containers = [("runner", "localhost/runner"), ("proxy", "localhost/proxy")];
     world.add_set("linux", json!({"template": template(&containers)})).await;
@@ -130,7 +130,7 @@ async fn e6_a_pod_goes_when_its_runner_is_oom_killed_though_a_sidecar_lives() {
 }
 
 #[tokio::test]
-async fn e7_offline_runners_are_replaced_gradually_and_busy_ones_kept() {
+async fn offline_runners_are_replaced_gradually_and_busy_ones_kept() {
     let setup = World::setup().auditing().timing("offlineAfter", "3s");
     let world = setup.start().await;
     world.add_set("linux", json!({"minRunners": 6})).await;
@@ -167,12 +167,12 @@ async fn exits_at_once(code: i32, reason: &str) {
 }
 
 #[tokio::test]
-async fn e8_a_refused_runner_version_is_named_and_backed_off() {
+async fn a_refused_runner_version_is_named_and_backed_off() {
     exits_at_once(7, "RunnerOutdated").await;
 }
 
 #[tokio::test]
-async fn e8_runners_that_exit_at_once_are_named_and_backed_off() {
+async fn runners_that_exit_at_once_are_named_and_backed_off() {
     exits_at_once(1, "RunnerCrashing").await;
 }
 
@@ -245,7 +245,7 @@ async fn a_broken_set_is_passed_over_for_one_that_works() {
 }
 
 #[tokio::test]
-async fn g12_a_runner_waits_for_its_mesh_and_the_pod_still_ends_with_the_job() {
+async fn a_runner_waits_for_its_mesh_and_the_pod_still_ends_with_the_job() {
     let world = World::new().await;
     let containers = [("runner", "localhost/runner"), ("mesh", "localhost/mesh")];
     world.add_set("linux", json!({"template": template(&containers), "waitForNetwork": {}})).await;

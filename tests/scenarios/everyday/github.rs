@@ -45,7 +45,7 @@ async fn runners_register_in_the_scope_and_group_that_their_set_names() {
 }
 
 #[tokio::test]
-async fn f1_an_installation_token_is_renewed_before_it_expires() {
+async fn an_installation_token_is_renewed_before_it_expires() {
     let world = World::new().await;
     world.github.set_quirks(|quirks| quirks.token_lifetime = seconds(10));
     world.use_app("github", "acme").await;
@@ -81,17 +81,17 @@ async fn obeys_retry_after(status: u16) {
 }
 
 #[tokio::test]
-async fn f2_after_a_403_with_retry_after_no_call_comes_early() {
+async fn after_a_403_with_retry_after_no_call_comes_early() {
     obeys_retry_after(403).await;
 }
 
 #[tokio::test]
-async fn f2_after_a_429_with_retry_after_no_call_comes_early() {
+async fn after_a_429_with_retry_after_no_call_comes_early() {
     obeys_retry_after(429).await;
 }
 
 #[tokio::test]
-async fn f2_a_burst_past_the_budget_waits_for_the_reset_and_is_never_refused() {
+async fn a_burst_past_the_budget_waits_for_the_reset_and_is_never_refused() {
     let world = World::new().await;
     world.github.set_limits(Limits { primary: Some(10), window: seconds(8), ..Limits::default() });
     world.add_set("linux", json!({})).await;
@@ -103,7 +103,7 @@ async fn f2_a_burst_past_the_budget_waits_for_the_reset_and_is_never_refused() {
 }
 
 #[tokio::test]
-async fn f2_the_last_of_a_budget_goes_to_registrations_and_not_to_audits() {
+async fn the_last_of_a_budget_goes_to_registrations_and_not_to_audits() {
     let world = World::new().await;
     world.github.set_limits(Limits { primary: Some(100), ..Limits::default() });
     let (http, url) = (http_client(), format!("{}/repos/acme/api", world.github.api_url()));
@@ -120,7 +120,7 @@ async fn f2_the_last_of_a_budget_goes_to_registrations_and_not_to_audits() {
 }
 
 #[tokio::test]
-async fn f3_a_registration_whose_reply_is_lost_is_made_anew() {
+async fn a_registration_whose_reply_is_lost_is_made_anew() {
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
     world.github.fail("POST", "generate-jitconfig", 1, Fault::DropReply);
@@ -154,7 +154,7 @@ async fn calls_only(api_host: &str, options: Options) {
 }
 
 #[tokio::test]
-async fn f4_every_call_goes_through_the_proxy_to_the_sets_own_host() {
+async fn every_call_goes_through_the_proxy_to_the_sets_own_host() {
     let cloud = |site: &str| Options { web_url: site.into(), tls: true, ..Options::default() };
     // First the name that cannot exist: an agent that ignored the proxy would get no further.
     calls_only("ghes.test", Options::ghes("3.15")).await;
@@ -163,7 +163,7 @@ async fn f4_every_call_goes_through_the_proxy_to_the_sets_own_host() {
 }
 
 #[tokio::test]
-async fn f5_an_enterprise_server_too_old_for_jit_runners_is_named() {
+async fn an_enterprise_server_too_old_for_jit_runners_is_named() {
     let github = Github::with(Options::ghes("3.9")).await;
     let world = World::setup().github(&github).start().await;
     let spec = json!({"githubConfigUrl": "https://ghes.test/acme", "minRunners": 1});
@@ -174,7 +174,7 @@ async fn f5_an_enterprise_server_too_old_for_jit_runners_is_named() {
 }
 
 #[tokio::test]
-async fn f5_each_refusal_has_its_own_reason_and_holds_up_no_other_set() {
+async fn each_refusal_has_its_own_reason_and_holds_up_no_other_set() {
     let world = World::new().await;
     let github = &world.github;
     github.add_enterprise("big", &["acme"]);
@@ -208,7 +208,7 @@ async fn f5_each_refusal_has_its_own_reason_and_holds_up_no_other_set() {
 }
 
 #[tokio::test]
-async fn g8_each_organization_is_served_with_its_own_credential() {
+async fn each_organization_is_served_with_its_own_credential() {
     let world = World::new().await;
     world.github.add_repo("umbrella/lab");
     world.github.add_hook(Hook::new("umbrella", &world.webhook.url(), WEBHOOK_SECRET));

@@ -8,7 +8,7 @@ use startline_harness::{Cluster, Process, World, eventually, name_of};
 use crate::{MOMENT, assert_says, seconds};
 
 #[tokio::test]
-async fn g2_a_duplicate_set_waits_and_takes_over_when_the_first_goes() {
+async fn a_duplicate_set_waits_and_takes_over_when_the_first_goes() {
     let world = World::new().await;
     world.add_set("first", json!({"labels": ["linux", "x64"], "minRunners": 1})).await;
     let url = "https://GitHub.com/ACME/";
@@ -28,7 +28,7 @@ async fn g2_a_duplicate_set_waits_and_takes_over_when_the_first_goes() {
 }
 
 #[tokio::test]
-async fn g3_installs_of_the_same_name_leave_each_others_runners_alone() {
+async fn installs_of_the_same_name_leave_each_others_runners_alone() {
     let auditing = || World::setup().auditing();
     let staying = auditing().start().await;
     let leaving = auditing().github(&staying.github).start().await;
@@ -75,7 +75,7 @@ async fn remove_in_order(order: [Part; 3]) {
 }
 
 #[tokio::test]
-async fn g4_the_namespace_goes_in_whatever_order_its_parts_were_removed() {
+async fn the_namespace_goes_in_whatever_order_its_parts_were_removed() {
     use Part::{Agent, Secret, Set};
     let orders = [
         [Secret, Agent, Set],
@@ -127,7 +127,7 @@ async fn helm_uninstall_retires_idle_runners_and_lets_jobs_finish() {
 }
 
 #[tokio::test]
-async fn g9_an_agent_on_an_older_crd_says_how_to_update_it() {
+async fn an_agent_on_an_older_crd_says_how_to_update_it() {
     let cluster = Cluster::private(&[]).await;
     let world = World::setup().on(&cluster).without_agent().start().await;
     let field = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/priority";
@@ -146,7 +146,7 @@ async fn g9_an_agent_on_an_older_crd_says_how_to_update_it() {
     assert_says(&message, &["spec.priority", "kubectl apply"]);
     world.succeeded(&world.queue_many(1, JobSpec::new(&["linux"]).lasting(MOMENT))).await;
 
-    // G11: a client-side apply stores each CRD in an annotation, which has a small limit.
+    // A client-side apply stores each CRD in an annotation, which has a small limit.
     cluster.kubectl(&["apply", "--filename", "charts/startline/crds"]).await.success();
     eventually("the warning to go", async || {
         !world.status("linux").await.to_string().contains("CrdOutdated")
@@ -155,7 +155,7 @@ async fn g9_an_agent_on_an_older_crd_says_how_to_update_it() {
 }
 
 #[tokio::test]
-async fn g11_a_typo_in_the_template_is_named_before_any_job_needs_it() {
+async fn a_typo_in_the_template_is_named_before_any_job_needs_it() {
     let world = World::new().await;
     let with = |runner: Value| json!({"template": {"spec": {"containers": [runner]}}});
 

@@ -61,7 +61,7 @@ async fn word_of_a_job_saves_a_runner_that_github_calls_free() {
 }
 
 #[tokio::test]
-async fn d3_a_pod_gets_time_to_exit_after_its_job_completed() {
+async fn a_pod_gets_time_to_exit_after_its_job_completed() {
     let world = World::setup().timing("completedWait", "8s").start().await;
     world.add_set("linux", json!({})).await;
     world.node.set(Conduct::Lingers);
@@ -86,7 +86,7 @@ pub async fn evict(world: &World, pod: &str) -> (u16, String) {
 }
 
 #[tokio::test]
-async fn d4_a_drain_takes_idle_runners_and_leaves_busy_ones() {
+async fn a_drain_takes_idle_runners_and_leaves_busy_ones() {
     let world = World::new().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     let busy = world.running(world.queue(&["linux"])).await;
@@ -115,7 +115,7 @@ async fn d4_a_drain_takes_idle_runners_and_leaves_busy_ones() {
 }
 
 #[tokio::test]
-async fn d4_a_job_that_we_have_not_heard_of_outlasts_a_drain() {
+async fn a_job_that_we_have_not_heard_of_outlasts_a_drain() {
     let world = World::setup().timing("auditInterval", "1h").start().await;
     let (runner, other) = a_runner_and_its_job(&world).await;
     let job = take_a_job_unheard(&world, &runner);
@@ -131,7 +131,7 @@ async fn d4_a_job_that_we_have_not_heard_of_outlasts_a_drain() {
 }
 
 #[tokio::test]
-async fn d5_a_deleted_set_lets_its_job_finish_and_leaves_nothing() {
+async fn a_deleted_set_lets_its_job_finish_and_leaves_nothing() {
     let world = World::new().await;
     world.add_set("linux", json!({"minRunners": 1})).await;
     let job = world.queue(&["linux"]);
@@ -153,7 +153,7 @@ async fn d5_a_deleted_set_lets_its_job_finish_and_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn d5_a_recreated_set_adopts_its_running_job() {
+async fn a_recreated_set_adopts_its_running_job() {
     let world = World::new().await;
     world.add_set("linux", json!({"maxRunners": 1})).await;
     let first = world.queue(&["linux"]);
@@ -172,7 +172,7 @@ async fn d5_a_recreated_set_adopts_its_running_job() {
 }
 
 #[tokio::test]
-async fn d6_applying_the_manifest_mid_burst_shows_no_drift_and_loses_no_job() {
+async fn applying_the_manifest_mid_burst_shows_no_drift_and_loses_no_job() {
     let world = World::new().await;
     let tracking = json!({"metadata": {
         "labels": {"app.kubernetes.io/instance": "tracked-by-gitops"},
@@ -212,7 +212,7 @@ async fn d6_applying_the_manifest_mid_burst_shows_no_drift_and_loses_no_job() {
 }
 
 #[tokio::test]
-async fn g10_an_upgrade_replaces_idle_runners_and_keeps_busy_ones() {
+async fn an_upgrade_replaces_idle_runners_and_keeps_busy_ones() {
     let world = World::new().await;
     let spec = |image| json!({"minRunners": 1, "template": template(&[("runner", image)])});
     world.add_set("linux", spec("localhost/runner:1")).await;

@@ -7,7 +7,7 @@ use startline_harness::{Conduct, World};
 use crate::{MOMENT, template};
 
 #[tokio::test]
-async fn b1_a_set_whose_runner_took_anothers_job_starts_one_more() {
+async fn a_set_whose_runner_took_anothers_job_starts_one_more() {
     let world = World::new().await;
     world.add_set("plain", json!({"labels": ["linux"]})).await;
     world.add_set("gpu", json!({"labels": ["linux", "gpu"]})).await;
@@ -26,7 +26,7 @@ async fn b1_a_set_whose_runner_took_anothers_job_starts_one_more() {
 }
 
 #[tokio::test]
-async fn b2_a_job_whose_runner_was_taken_gets_another() {
+async fn a_job_whose_runner_was_taken_gets_another() {
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
     world.github.pause_dispatch();
@@ -42,7 +42,7 @@ async fn b2_a_job_whose_runner_was_taken_gets_another() {
 }
 
 #[tokio::test]
-async fn b3_a_job_that_two_sets_match_always_goes_to_the_same_one() {
+async fn a_job_that_two_sets_match_always_goes_to_the_same_one() {
     let world = World::new().await;
     world.add_set("east", json!({"labels": ["linux", "east"]})).await;
     world.add_set("west", json!({"labels": ["linux", "west"]})).await;
@@ -58,7 +58,7 @@ async fn b3_a_job_that_two_sets_match_always_goes_to_the_same_one() {
 }
 
 #[tokio::test]
-async fn b4_a_runner_taken_by_a_job_without_labels_is_busy_and_replaced() {
+async fn a_runner_taken_by_a_job_without_labels_is_busy_and_replaced() {
     let world = World::setup().timing("auditInterval", "1h").start().await;
     world.github.add_group("acme", Group::new("builders"));
     world.add_set("linux", json!({"runnerGroup": "builders", "minRunners": 1})).await;
@@ -84,7 +84,7 @@ async fn twins_in(groups: [Group; 2]) -> World {
 }
 
 #[tokio::test]
-async fn b6_jobs_run_in_whichever_group_they_name() {
+async fn jobs_run_in_whichever_group_they_name() {
     let world = twins_in([Group::new("red"), Group::new("blue")]).await;
 
     let jobs = ["red", "blue"]
@@ -95,7 +95,7 @@ async fn b6_jobs_run_in_whichever_group_they_name() {
 }
 
 #[tokio::test]
-async fn b6_jobs_run_in_whichever_group_admits_their_repository() {
+async fn jobs_run_in_whichever_group_admits_their_repository() {
     let groups = [Group::new("api").only(&["acme/api"]), Group::new("web").only(&["acme/web"])];
     let world = twins_in(groups).await;
 
@@ -107,7 +107,7 @@ async fn b6_jobs_run_in_whichever_group_admits_their_repository() {
 }
 
 #[tokio::test]
-async fn b7_a_set_says_whose_jobs_hold_its_runners() {
+async fn a_set_says_whose_jobs_hold_its_runners() {
     let world = World::new().await;
     world.node.set_for_image("localhost/plain", Conduct::Unschedulable);
     let plain = template(&[("runner", "localhost/plain")]);

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use startline_model::{Removal, RunnerName, SetKey, Setback};
+use startline_model::{CallError, Removal, RunnerName, SetKey};
 use startline_planner::{
     Action, Checked, Done, Effect, Install, Outcome, Planner, Registration, Step, Ticket, Timing,
 };
@@ -111,12 +111,12 @@ impl World {
     /// A call. It may fail before or after it has had its effect, and the agent may die meanwhile.
     fn call<T: 'static>(
         &mut self,
-        effect: impl FnOnce(&mut Self) -> Result<T, Setback> + 'static,
-        then: impl FnOnce(&mut Self, Result<T, Setback>) + 'static,
+        effect: impl FnOnce(&mut Self) -> Result<T, CallError> + 'static,
+        then: impl FnOnce(&mut Self, Result<T, CallError>) + 'static,
     ) {
         let life = self.agent.life;
         self.after(0.005..=0.4, move |world| {
-            let failure = || Err(Setback::Retry("the connection broke".into()));
+            let failure = || Err(CallError::Retry("the connection broke".into()));
             let result = if world.fault("calls failed", 1.0) { failure() } else { effect(world) };
             let result = if world.fault("replies lost", 1.0) { failure() } else { result };
             if world.fault("crashes within a step", 0.1) {
@@ -132,8 +132,8 @@ impl World {
 
     fn step<T: 'static>(
         &mut self,
-        effect: impl FnOnce(&mut Self) -> Result<T, Setback> + 'static,
-        outcome: impl FnOnce(Result<T, Setback>) -> Outcome + 'static,
+        effect: impl FnOnce(&mut Self) -> Result<T, CallError> + 'static,
+        outcome: impl FnOnce(Result<T, CallError>) -> Outcome + 'static,
     ) {
         self.call(effect, |world, result| world.finish(outcome(result)));
     }
@@ -188,13 +188,13 @@ impl World {
             for account in 0..world.agent.credentials {
                 match if asks_github { world.charge(account, Endpoint::Read) } else { Ok(()) } {
                     Ok(()) => checked.credentials.push(account.to_string()),
-                    Err(setback) => checked.warning = Some(setback),
+                    Err(error) => checked.warning = Some(error),
                 }
             }
             checked.setback = checked.warning.take_if(|_| checked.credentials.is_empty());
             Ok(checked)
         };
-        let failed = |setback| Checked { setback: Some(setback), ..Checked::default() };
+        let failed = |error| Checked { setback: Some(error), ..Checked::default() };
         self.step(check, move |result| Outcome::Checked {
             key,
             result: result.unwrap_or_else(failed),
@@ -225,7 +225,7 @@ impl World {
                 self.call(register, |world, result| match result {
                     Ok(id) => world
                         .hand_over(name, id, |result| done(Done::Registered(ticket, Ok(result)))),
-                    Err(setback) => world.finish(done(Done::Registered(ticket, Err(setback)))),
+                    Err(error) => world.finish(done(Done::Registered(ticket, Err(error)))),
                 });
             }
             Action::LookUp { ticket, .. } => {
@@ -280,7 +280,7 @@ impl World {
         });
     }
 
-    fn deregister(&mut self, account: usize, name: RunnerName) -> Result<Removal, Setback> {
+    fn deregister(&mut self, account: usize, name: RunnerName) -> Result<Removal, CallError> {
         self.charge(account, Endpoint::Deregister)?;
         let removal = self.github.deregister(&name, self.now);
         if removal == Removal::Busy {
@@ -304,6 +304,8 @@ fn account(ticket: &Ticket) -> usize {
 }
 
 /// An effect that only the network can make fail.
-fn sure<T>(effect: impl FnOnce(&mut World) -> T) -> impl FnOnce(&mut World) -> Result<T, Setback> {
+fn sure<T>(
+    effect: impl FnOnce(&mut World) -> T,
+) -> impl FnOnce(&mut World) -> Result<T, CallError> {
     |world| Ok(effect(world))
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Rate, Setback, Window};
+use startline_model::{CallError, Rate, Window};
 
 use crate::world::World;
 
@@ -28,7 +28,7 @@ pub enum Endpoint {
 
 impl World {
     /// Counts a call against the account, or refuses it.
-    pub fn charge(&mut self, account: usize, endpoint: Endpoint) -> Result<(), Setback> {
+    pub fn charge(&mut self, account: usize, endpoint: Endpoint) -> Result<(), CallError> {
         let (Some(limit), now) = (self.github.hourly_limit, self.now) else { return Ok(()) };
         let account = &mut self.github.accounts[account];
         if account.reset <= now {
@@ -47,7 +47,7 @@ impl World {
         };
         account.blocked_until = Some(until);
         self.note("calls refused by a rate limit", format_args!(""));
-        Err(Setback::WaitUntil(until))
+        Err(CallError::WaitUntil(until))
     }
 
     /// What the headers of a reply say now.

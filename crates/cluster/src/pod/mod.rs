@@ -32,9 +32,10 @@ use startline_model::{Problem, SetKey, text::digest};
 pub use self::{
     busy::{busy_patch, disruption_budget},
     runner::DEFAULT_IMAGE,
-    secret::WayOut,
+    secret::ProxySettings,
 };
 use self::{mode::Mode, template::Template};
+pub use crate::deprecated::*;
 use crate::{ScaleSetSpec, names};
 
 /// Label on a pod: the name of the ScaleSet that it was made for.
@@ -148,15 +149,15 @@ impl Blueprint {
         key: &SetKey,
         pod: &OwnerReference,
         jit_config: &SecretString,
-        route: &WayOut,
+        proxy: &ProxySettings,
     ) -> Secret {
         let as_given = jit_config.expose_secret();
         let pinned = secret::without_self_update(as_given);
         let entries = [
             (names::JIT_CONFIG, Some(pinned.as_deref().unwrap_or(as_given))),
-            (secret::CA, route.ca_pem.as_deref().filter(|_| self.mounts_ca)),
-            (secret::HTTP_PROXY, route.http_proxy.as_ref().map(ExposeSecret::expose_secret)),
-            (secret::HTTPS_PROXY, route.https_proxy.as_ref().map(ExposeSecret::expose_secret)),
+            (secret::CA, proxy.ca_pem.as_deref().filter(|_| self.mounts_ca)),
+            (secret::HTTP_PROXY, proxy.http_proxy.as_ref().map(ExposeSecret::expose_secret)),
+            (secret::HTTPS_PROXY, proxy.https_proxy.as_ref().map(ExposeSecret::expose_secret)),
         ];
         let data = (entries.into_iter())
             .filter_map(|(key, text)| Some((key.to_owned(), ByteString(text?.into()))));

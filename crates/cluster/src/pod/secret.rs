@@ -16,7 +16,7 @@ pub const OWN_NAME: &str = "\0own-name";
 
 /// A set's CA and proxies, as read from its ConfigMap and Secrets. The URLs hold their credentials.
 #[derive(Clone, Default)]
-pub struct WayOut {
+pub struct ProxySettings {
     pub ca_pem: Option<String>,
     pub http_proxy: Option<SecretString>,
     pub https_proxy: Option<SecretString>,

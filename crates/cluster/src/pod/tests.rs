@@ -45,13 +45,13 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
     found[0]
 }
 
-fn secret(yaml: &str, jit_config: &str, route: &WayOut) -> Secret {
+fn secret(yaml: &str, jit_config: &str, proxy: &ProxySettings) -> Secret {
     blueprint(yaml).unwrap().secret(
         "pod-1",
         &key(),
         &OwnerReference::default(),
         &jit_config.into(),
-        route,
+        proxy,
     )
 }
 
@@ -249,7 +249,7 @@ template:
 }
 
 #[test]
-fn f4_the_proxy_and_the_ca_reach_the_runner_and_docker_through_the_pods_secret() {
+fn the_proxy_and_the_ca_reach_the_runner_and_docker_through_the_pods_secret() {
     let yaml = "
 containerMode: {type: dind}
 proxy: {https: {url: 'http://proxy.test', credentialSecretRef: auth}, noProxy: [' a.test', '', $(B)]}
@@ -274,12 +274,12 @@ githubServerTLS: {certificateFrom: {configMapKeyRef: {name: ca, key: root.pem}},
     let volume = json!({"secretName": "pod-1", "items": [{"key": "ca.crt", "path": "root.pem"}]});
     assert_eq!(named(&spec["volumes"], "github-server-tls-cert")["secret"], volume);
 
-    let route = WayOut {
+    let proxy = ProxySettings {
         ca_pem: Some("PEM".into()),
         http_proxy: None,
         https_proxy: Some("http://u:p@proxy.test".into()),
     };
-    let data = secret(yaml, "config", &route).data.unwrap();
+    let data = secret(yaml, "config", &proxy).data.unwrap();
     assert_eq!(data.keys().collect::<Vec<_>>(), ["ca.crt", "https_proxy", "jitconfig"]);
     assert_eq!(data["https_proxy"].0, b"http://u:p@proxy.test");
 }
@@ -299,8 +299,9 @@ fn the_runner_is_told_not_to_update_itself() {
         serde_json::from_slice::<Value>(&BASE64_STANDARD.decode(text).unwrap()).unwrap()
     };
     let config = |settings| encode(json!({".runner": encode(settings), ".credentials": "e30="}));
-    let stored =
-        |config: &str| secret("", config, &WayOut::default()).data.unwrap()["jitconfig"].0.clone();
+    let stored = |config: &str| {
+        secret("", config, &ProxySettings::default()).data.unwrap()["jitconfig"].0.clone()
+    };
 
     let files = decode(&stored(&config(json!({"AgentId": "7", "disableUpdate": "False"}))));
     assert_eq!(files[".credentials"], "e30=");

@@ -8,7 +8,7 @@ const KEY: &str = "github_app_private_key";
 const INSTALLATION: &str = "github_app_installation_id";
 
 #[tokio::test]
-async fn g5_a_token_works_however_it_was_saved() {
+async fn a_token_works_however_it_was_saved() {
     let github = Github::start().await;
     let clean = github.admin_token();
     for saved in [format!("{clean}\n"), format!("\u{feff} {clean}\r\n"), format!("\"{clean}\"")] {
@@ -21,7 +21,7 @@ async fn g5_a_token_works_however_it_was_saved() {
 }
 
 #[tokio::test]
-async fn g5_an_app_works_however_its_key_and_id_were_saved() {
+async fn an_app_works_however_its_key_and_id_were_saved() {
     let github = Github::start().await;
     let app = github.add_app(ALL_PERMISSIONS);
     let installation = format!("{}\n", github.install(&app, "acme"));
@@ -43,14 +43,14 @@ async fn g5_an_app_works_however_its_key_and_id_were_saved() {
 }
 
 #[test]
-fn g6_a_token_beside_empty_app_keys_is_used() {
+fn a_token_beside_empty_app_keys_is_used() {
     let beside = read(&[("github_token", "t"), (ID, ""), (KEY, "\n"), (INSTALLATION, "")]).unwrap();
     assert_eq!(beside.fingerprint(), token("t").fingerprint());
     assert_ne!(beside.fingerprint(), token("u").fingerprint());
 }
 
 #[tokio::test]
-async fn g6_what_is_wrong_is_named_and_never_shown() {
+async fn what_is_wrong_is_named_and_never_shown() {
     let pem = Github::start().await.add_app(&[]).pem;
     let cut: String =
         pem.lines().enumerate().filter(|(line, _)| *line != 5).map(|(_, text)| text).collect();

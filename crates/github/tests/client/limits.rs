@@ -14,7 +14,7 @@ async fn blocked_until(client: &Client) -> Timestamp {
 }
 
 #[tokio::test]
-async fn f2_after_a_secondary_limit_no_set_calls_before_its_end() {
+async fn after_a_secondary_limit_no_set_calls_before_its_end() {
     for (status, retry_after, seconds) in
         [(403, Some(300), 300), (429, Some(300), 300), (403, None, 60), (429, None, 60)]
     {
@@ -37,7 +37,7 @@ async fn f2_after_a_secondary_limit_no_set_calls_before_its_end() {
 }
 
 #[tokio::test]
-async fn f2_an_empty_budget_is_waited_out() {
+async fn an_empty_budget_is_waited_out() {
     let github = Github::start().await;
     let pat = github.admin_token();
     let client = crate::connect(&github, "acme", &token(&pat)).await.unwrap();

@@ -13,7 +13,7 @@ async fn through(api: &str, credential: &Credential, network: Network) -> Result
 }
 
 #[tokio::test]
-async fn f4_every_call_goes_through_the_proxy_to_the_hosts_own_api() {
+async fn every_call_goes_through_the_proxy_to_the_hosts_own_api() {
     let hosts = [
         ("github.com", "api.github.com"),
         ("acme.ghe.com", "api.acme.ghe.com"),

@@ -30,7 +30,7 @@ async fn a_group_is_found_on_any_page_in_any_case() {
 }
 
 #[tokio::test]
-async fn f3_a_lost_reply_ends_in_one_runner_with_a_config_that_works() {
+async fn a_lost_reply_ends_in_one_runner_with_a_config_that_works() {
     let github = Github::start().await;
     let client = admin(&github, "acme").await;
     github.fail("POST", "generate-jitconfig", 1, Fault::DropReply);
@@ -44,7 +44,7 @@ async fn f3_a_lost_reply_ends_in_one_runner_with_a_config_that_works() {
 }
 
 #[tokio::test]
-async fn d1_removal_tells_removed_absent_and_busy_apart() {
+async fn removal_tells_removed_absent_and_busy_apart() {
     for other_way in [false, true] {
         let github = Github::start().await;
         github.set_quirks(|quirks| quirks.old_busy_wording = other_way);
@@ -89,7 +89,7 @@ async fn a_list_is_whole_or_an_error() {
 }
 
 #[tokio::test]
-async fn f5_each_obstacle_has_its_own_reason_and_fix() {
+async fn each_obstacle_has_its_own_reason_and_fix() {
     let old = Github::with(Options::ghes("3.9.12")).await;
     let client = admin(&old, "acme").await;
     assert_problem(client.runner_group("Default").await, Reason::JitUnsupported, "3.10");

@@ -20,7 +20,7 @@ fn minted(github: &Github) -> usize {
 }
 
 #[tokio::test]
-async fn f1_twenty_sets_on_one_installation_share_one_token_and_one_budget() {
+async fn twenty_sets_on_one_installation_share_one_token_and_one_budget() {
     let (github, app, _) = installed().await;
     let (pool, credential) = (Clients::default(), app_key(&app));
     let set = async |number| {
@@ -41,7 +41,7 @@ async fn f1_twenty_sets_on_one_installation_share_one_token_and_one_budget() {
 }
 
 #[tokio::test]
-async fn f1_a_token_is_renewed_before_it_expires() {
+async fn a_token_is_renewed_before_it_expires() {
     let (github, app, _) = installed().await;
     github.set_quirks(|quirks| quirks.token_lifetime = Duration::from_secs(8));
     let client = connect(&github, "acme", &app_key(&app)).await.unwrap();
@@ -104,7 +104,7 @@ async fn an_app_that_is_installed_anew_is_found_again() {
 }
 
 #[tokio::test]
-async fn g8_each_credential_is_used_only_by_its_own_sets() {
+async fn each_credential_is_used_only_by_its_own_sets() {
     let (github, app, installation) = installed().await;
     github.add_repo("beta/web");
     let (pool, pat) = (Clients::default(), github.admin_token());

@@ -82,7 +82,7 @@ fn demand_goes_to_one_namespace_and_its_end_to_all() {
 }
 
 #[test]
-fn b4_an_event_on_our_runner_is_stored_whatever_its_labels() {
+fn an_event_on_our_runner_is_stored_whatever_its_labels() {
     let namespaces = ["ci".to_owned(), "spare".to_owned()];
     let to = |install| {
         let runner = RunnerName::new("linux", &ClaimId::new(install, "uid"), 1).to_string();

@@ -1,11 +1,11 @@
 //! The order of a retirement: ask GitHub, delete the pod under its guard, deregister last.
 
-use startline_model::{ListedRunner, RunnerName, Setback, Stage};
+use startline_model::{CallError, ListedRunner, RunnerName, Stage};
 use startline_planner::{Disruption, Exit, Grace, PodState};
 
 use crate::Rig;
 
-fn listed(online: bool, busy: bool) -> Option<Result<Option<ListedRunner>, Setback>> {
+fn listed(online: bool, busy: bool) -> Option<Result<Option<ListedRunner>, CallError>> {
     Some(Ok(Some(ListedRunner { id: 1, name: String::new(), online, busy })))
 }
 
@@ -47,10 +47,10 @@ fn a_runner_that_github_calls_busy_is_not_deleted() {
 
 #[test]
 fn no_answer_from_github_delays_a_retirement_by_ten_seconds() {
-    let in_an_hour = Setback::WaitUntil(jiff::Timestamp::from_second(3600).unwrap());
-    for setback in [Setback::Retry("502".into()), in_an_hour] {
+    let in_an_hour = CallError::WaitUntil(jiff::Timestamp::from_second(3600).unwrap());
+    for error in [CallError::Retry("502".into()), in_an_hour] {
         let (mut rig, _) = surplus(PodState::Running);
-        rig.lookup = Some(Err(setback));
+        rig.lookup = Some(Err(error));
         rig.run_to(100);
         assert_eq!(rig.deleted, [(40, Grace::Guarded)]);
     }
@@ -63,7 +63,7 @@ fn a_deleted_pod_is_removed_by_force_only_if_github_agrees_that_it_never_ran() {
         (Some(Ok(None)), true),
         (listed(true, false), false),
         (listed(false, true), false),
-        (Some(Err(Setback::Retry("502".into()))), false),
+        (Some(Err(CallError::Retry("502".into()))), false),
     ] {
         let (mut rig, _) = surplus(PodState::Starting);
         rig.run_to(30);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
-    Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey, Setback,
+    CallError, Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey,
     Sighting, Stage, Stored, Target,
     routing::{Repositories, Route},
     runner_log::RunnerLog,
@@ -27,7 +27,7 @@ pub struct Rig {
     /// How GitHub answers a deregistration.
     pub removal: Removal,
     /// How GitHub answers a look-up, if not like its list.
-    pub lookup: Option<Result<Option<ListedRunner>, Setback>>,
+    pub lookup: Option<Result<Option<ListedRunner>, CallError>>,
     /// What the log of each runner says.
     pub log: RunnerLog,
     /// Deleted pods stay, unless they are removed by force or their runners have ended.

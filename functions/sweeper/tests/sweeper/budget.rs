@@ -57,7 +57,7 @@ async fn many_passes_together_spend_no_more_than_the_share() {
 }
 
 #[tokio::test]
-async fn f2_the_next_process_also_obeys_a_limit_and_leaves_a_low_budget_alone() {
+async fn the_next_process_also_obeys_a_limit_and_leaves_a_low_budget_alone() {
     for refused in [true, false] {
         let mut rig = Rig::new().await;
         let token = rig.github.admin_token();

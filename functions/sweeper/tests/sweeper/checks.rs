@@ -19,7 +19,7 @@ async fn a_target_is_not_checked_before_it_is_quiet() {
 }
 
 #[tokio::test]
-async fn a6_gated_jobs_are_settled_in_every_order_of_their_events() {
+async fn gated_jobs_are_settled_in_every_order_of_their_events() {
     let rig = Rig::new().await;
     rig.github.set_quirks(|quirks| quirks.gate_opens_as_queued = true);
     let mut jobs = Vec::new();
@@ -44,7 +44,7 @@ async fn a6_gated_jobs_are_settled_in_every_order_of_their_events() {
 }
 
 #[tokio::test]
-async fn c5_a_job_that_reads_queued_in_a_run_that_has_ended_is_closed() {
+async fn a_job_that_reads_queued_in_a_run_that_has_ended_is_closed() {
     let rig = Rig::new().await.impatient();
     let [abandoned, waits] =
         rig.meeting(Fate::Send, |github| [(); 2].map(|()| github.queue("acme/api", LINUX))).await;
@@ -57,7 +57,7 @@ async fn c5_a_job_that_reads_queued_in_a_run_that_has_ended_is_closed() {
 }
 
 #[tokio::test]
-async fn c6_nothing_is_closed_on_a_partial_list_and_the_next_sweep_finds_all() {
+async fn nothing_is_closed_on_a_partial_list_and_the_next_sweep_finds_all() {
     let rig = Rig::new().await.impatient();
     let mut lost = [true, false].into_iter().cycle();
     rig.github.on_event(move |_| if lost.next() == Some(true) { Fate::Lose } else { Fate::Send });

@@ -20,7 +20,7 @@ fn payloads_fetched(rig: &Rig) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn c1_failed_deliveries_are_recovered_once_across_pages() {
+async fn failed_deliveries_are_recovered_once_across_pages() {
     let rig = without_the_scan().await;
     let mut failed = Vec::new();
     for fate in [Fate::Fail(502), Fate::TimeOut, Fate::Fail(401)] {

@@ -88,7 +88,7 @@ async fn the_charts_cron_job_has_the_rights_that_it_needs_and_saves_its_place_on
 }
 
 #[tokio::test]
-async fn f4_an_enterprise_server_with_its_own_ca_is_swept_through_a_proxy() {
+async fn an_enterprise_server_with_its_own_ca_is_swept_through_a_proxy() {
     let github = Github::with(Options::ghes("3.16.0")).await;
     let set = json!({"githubConfigUrl": "https://ghes.test/acme", "githubApiUrl": null});
     let mut rig = Rig::on(World::setup().without_agent().github(&github), set).await;
@@ -114,7 +114,7 @@ async fn f4_an_enterprise_server_with_its_own_ca_is_swept_through_a_proxy() {
 }
 
 #[tokio::test]
-async fn g8_each_organization_has_its_own_credential_and_a_broken_one_stops_no_other() {
+async fn each_organization_has_its_own_credential_and_a_broken_one_stops_no_other() {
     let mut rig = Rig::new().await;
     let github = rig.github.clone();
     let mut jobs = Vec::new();

@@ -6,7 +6,7 @@ use startline_model::Phase;
 use crate::rig::{LINUX, Rig};
 
 #[tokio::test]
-async fn c2_a_job_that_was_never_announced_is_found_in_any_open_run() {
+async fn a_job_that_was_never_announced_is_found_in_any_open_run() {
     let rig = Rig::new().await;
     let _hosted = rig.github.connect(&rig.github.add_runner("acme", "hosted", &["other"])).unwrap();
     let earlier =

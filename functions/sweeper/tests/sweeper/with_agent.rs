@@ -14,7 +14,7 @@ async fn with_agent() -> Rig {
 }
 
 #[tokio::test]
-async fn a6_a_gated_job_holds_no_lasting_pod_and_runs_once_approved() {
+async fn a_gated_job_holds_no_lasting_pod_and_runs_once_approved() {
     let rig = with_agent().await;
     rig.github.set_quirks(|quirks| quirks.gate_opens_as_queued = true);
     let job = rig
@@ -32,7 +32,7 @@ async fn a6_a_gated_job_holds_no_lasting_pod_and_runs_once_approved() {
 }
 
 #[tokio::test]
-async fn c1_c2_jobs_run_though_their_events_failed_or_were_never_sent() {
+async fn jobs_run_though_their_events_failed_or_were_never_sent() {
     let rig = with_agent().await;
     let mut jobs = Vec::new();
     for fate in [Fate::Fail(502), Fate::TimeOut, Fate::Lose] {
@@ -48,7 +48,7 @@ async fn c1_c2_jobs_run_though_their_events_failed_or_were_never_sent() {
 }
 
 #[tokio::test]
-async fn c3_a_job_whose_start_and_end_were_lost_stops_asking_for_a_runner() {
+async fn a_job_whose_start_and_end_were_lost_stops_asking_for_a_runner() {
     let rig = with_agent().await;
     let busy = rig.queue(LINUX);
     let busy_pod = rig.running(busy).await;
@@ -67,7 +67,7 @@ async fn c3_a_job_whose_start_and_end_were_lost_stops_asking_for_a_runner() {
 }
 
 #[tokio::test]
-async fn c4_a_replayed_queued_event_costs_one_pod_until_the_next_sweep() {
+async fn a_replayed_queued_event_costs_one_pod_until_the_next_sweep() {
     let rig = with_agent().await;
     let job = rig.queue(LINUX);
     rig.known_busy(&rig.running(job).await).await;

@@ -73,7 +73,7 @@ async fn jobs_follow_a_set_to_another_namespace() {
 }
 
 #[tokio::test]
-async fn b4_a_job_on_our_runner_is_stored_whatever_its_labels() {
+async fn a_job_on_our_runner_is_stored_whatever_its_labels() {
     let (other, ours) = (install().await, install().await);
     let webhook = Webhook::server(function(&[&other, &ours])).await;
     let runner = RunnerName::new("linux", &ClaimId::new(&ours.name, "uid"), 1);

@@ -27,7 +27,7 @@ async fn drain(aws: &AwsDouble, redrive: &Emulator) {
 }
 
 #[tokio::test]
-async fn c7_every_job_runs_after_the_cluster_was_away() {
+async fn every_job_runs_after_the_cluster_was_away() {
     let world = World::setup().without_agent().start().await;
     let (link, account) = (Link::to(&world.cluster).await, Account::with(&world.cluster).await);
     let Account { aws, eks } = &account;

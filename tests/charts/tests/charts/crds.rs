@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use startline_chart_tests::{manifest, namespace};
 
 #[tokio::test]
-async fn g11_the_crds_fit_a_client_side_apply_with_room_to_grow() {
+async fn the_crds_fit_a_client_side_apply_with_room_to_grow() {
     const LIMIT: usize = 256 * 1024;
     let cluster = namespace().await.cluster;
     let files = ["-f", "charts/startline/crds"];

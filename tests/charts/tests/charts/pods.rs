@@ -43,7 +43,7 @@ async fn our_additions_pass_restricted_pod_security() {
 }
 
 #[tokio::test]
-async fn g11_a_typo_in_the_template_gets_as_far_as_the_dry_run_that_names_it() {
+async fn a_typo_in_the_template_gets_as_far_as_the_dry_run_that_names_it() {
     let namespace = namespace().await;
     let template = json!({"spec": {"containers": [{"name": "runner", "resorces": {}}]}});
     let stored = namespace.apply(&manifest("linux", json!({"template": template}))).await;
@@ -52,7 +52,7 @@ async fn g11_a_typo_in_the_template_gets_as_far_as_the_dry_run_that_names_it() {
 }
 
 #[tokio::test]
-async fn d4_only_a_busy_pods_eviction_is_refused() {
+async fn only_a_busy_pods_eviction_is_refused() {
     let namespace = namespace().await;
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "claim"}});
     let uid = namespace.apply(&lease).await["metadata"]["uid"].as_str().unwrap().to_owned();

@@ -46,7 +46,7 @@ async fn an_arc_values_file_keeps_its_meaning() {
 }
 
 #[tokio::test]
-async fn d6_pods_get_the_releases_labels_but_for_those_of_gitops_tools() {
+async fn pods_get_the_releases_labels_but_for_those_of_gitops_tools() {
     let namespace = namespace().await;
     install(&namespace, "dind", &["--set", r"labels.app\.kubernetes\.io/instance=argo"])
         .await
@@ -69,7 +69,7 @@ async fn our_own_values_arrive_unchanged_and_the_release_names_the_label() {
 }
 
 #[tokio::test]
-async fn g7_a_secret_that_is_only_named_is_never_written() {
+async fn a_secret_that_is_only_named_is_never_written() {
     let namespace = namespace().await;
     install(&namespace, "restricted", &[]).await.success();
     assert_eq!(namespace.get("secrets", "github").await, None);
@@ -128,7 +128,7 @@ async fn without_a_runner_namespace_jobs_can_read_the_credentials_and_the_chart_
 }
 
 #[tokio::test]
-async fn g3_a_runner_namespace_keeps_jobs_from_the_credentials_and_can_be_shared() {
+async fn a_runner_namespace_keeps_jobs_from_the_credentials_and_can_be_shared() {
     let runners = namespace().await;
     let value = format!("runnerNamespace={}", runners.name);
     for _ in 0..2 {

@@ -67,7 +67,7 @@ impl Container {
 }
 
 #[tokio::test]
-async fn d4_the_guard_waits_for_the_job_and_then_runs_the_users_hook() {
+async fn the_guard_waits_for_the_job_and_then_runs_the_users_hook() {
     let container = Container::new();
     let (listener, worker) =
         (container.process("Runner.Listener"), container.process("Runner.Worker"));
@@ -125,7 +125,7 @@ async fn tries_again(runner: &Process) {
 }
 
 #[tokio::test]
-async fn g12_the_runner_waits_for_the_network_and_the_pod_ends_with_it() {
+async fn the_runner_waits_for_the_network_and_the_pod_ends_with_it() {
     let address = reserve_port();
     let runner = runner_waiting_for(address, "10m");
     tries_again(&runner).await;

@@ -143,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn g8_each_scope_gets_the_narrowest_credential_that_covers_it() {
+    fn each_scope_gets_the_narrowest_credential_that_covers_it() {
         let sets =
             ["github.com/acme", "github.com/acme/api", "github.com/beta", "github.com/gamma"]
                 .map(set);

@@ -1,7 +1,7 @@
 //! github.com's documented limits, written apart from the planner's idea of them.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{Rate, Setback, Window};
+use startline_model::{CallError, Rate, Window};
 
 use super::START;
 
@@ -44,11 +44,11 @@ impl Github {
             .max(budget)
     }
 
-    pub fn register(&mut self, account: usize, now: Timestamp) -> Result<(), Setback> {
+    pub fn register(&mut self, account: usize, now: Timestamp) -> Result<(), CallError> {
         let allowed = self.next_registration(account);
         if now < allowed {
             self.refused += 1;
-            return Err(Setback::WaitUntil(allowed));
+            return Err(CallError::WaitUntil(allowed));
         }
         self.accounts[account].calls += 1;
         self.accounts[account].registrations.push(now);

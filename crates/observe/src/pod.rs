@@ -170,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn e6_the_runner_container_decides_while_a_sidecar_lives_on() {
+    fn the_runner_container_decides_while_a_sidecar_lives_on() {
         let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
         let state = state_with("Running", &[("dind", json!({"running": {}})), ("runner", killed)]);
         assert_eq!(state, PodState::Ended(Exit { code: Some(137), cause: "OOMKilled".into() }));

@@ -6,12 +6,14 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use startline_cluster::{KeyRef, Proxy, ProxyServer, ScaleSetSpec, client, invalid};
+use startline_cluster::{
+    KeyRef, Proxy, ProxyServer, ScaleSetSpec,
+    client::{self, call},
+    invalid,
+};
 use startline_github::{Client, Clients, Credential, Network};
-use startline_model::{GithubUrl, Problem, Reason, Setback, text::tidy};
+use startline_model::{CallError, GithubUrl, Problem, Reason, text::tidy};
 use url::Url;
-
-use crate::context::call;
 
 /// Stored as JSON on the claim, so that a set's runners can be deregistered after it is gone. It
 /// holds names only, never what is in the Secrets.
@@ -71,7 +73,7 @@ pub struct Opener<'a> {
 }
 
 impl Opener<'_> {
-    pub async fn network(&self, connection: &Connection) -> Result<Network, Setback> {
+    pub async fn network(&self, connection: &Connection) -> Result<Network, CallError> {
         let proxy = connection.proxy.clone().unwrap_or_default();
         Ok(Network {
             ca_pem: self.ca(connection.ca.as_ref()).await?,
@@ -87,17 +89,17 @@ impl Opener<'_> {
         connection: &Connection,
         secret: &str,
         network: &Network,
-    ) -> Result<Client, Setback> {
+    ) -> Result<Client, CallError> {
         let url = connection.github_config_url.parse();
         let url: GithubUrl = url.map_err(|cause| invalid("githubConfigUrl", cause))?;
         let keys = "`github_token`, or `github_app_id` and `github_app_private_key`";
         let credential = Credential::from_secret(&self.secret(secret, keys).await?)
             .map_err(|cause| self.bad_secret(secret, &cause.to_string()))?;
         let client = self.github.get(&connection.github_api_url, &url, &credential, network).await;
-        client.map_err(|setback| naming(secret, setback))
+        client.map_err(|error| naming(secret, error))
     }
 
-    async fn secret(&self, name: &str, keys: &str) -> Result<BTreeMap<String, Vec<u8>>, Setback> {
+    async fn secret(&self, name: &str, keys: &str) -> Result<BTreeMap<String, Vec<u8>>, CallError> {
         let secrets = Api::<Secret>::namespaced(self.kube.clone(), self.namespace);
         let secret =
             call(secrets.get_opt(name)).await.map_err(|error| unread("Secret", name, &error))?;
@@ -107,7 +109,7 @@ impl Opener<'_> {
         Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
     }
 
-    async fn ca(&self, source: Option<&KeyRef>) -> Result<Option<String>, Setback> {
+    async fn ca(&self, source: Option<&KeyRef>) -> Result<Option<String>, CallError> {
         let Some(KeyRef { name, key }) = source else { return Ok(None) };
         let maps = Api::<ConfigMap>::namespaced(self.kube.clone(), self.namespace);
         let map =
@@ -125,7 +127,7 @@ impl Opener<'_> {
     async fn proxy_url(
         &self,
         server: Option<ProxyServer>,
-    ) -> Result<Option<SecretString>, Setback> {
+    ) -> Result<Option<SecretString>, CallError> {
         let Some(server) = server else { return Ok(None) };
         let Some(name) = &server.credential_secret_ref else { return Ok(Some(server.url.into())) };
         let login = self.secret(name, "the proxy's `username` and `password`").await?;
@@ -149,16 +151,16 @@ impl Opener<'_> {
 }
 
 /// Says which Secret's credential GitHub answered so, since a set may have several.
-pub fn naming(secret: &str, setback: Setback) -> Setback {
-    match setback {
-        Setback::NeedsOperator(Problem { reason, message }) => {
+pub fn naming(secret: &str, error: CallError) -> CallError {
+    match error {
+        CallError::NeedsOperator(Problem { reason, message }) => {
             Problem::new(reason, format!("{message} (credential in Secret {secret})")).into()
         }
         other => other,
     }
 }
 
-fn unread(kind: &str, name: &str, error: &kube::Error) -> Setback {
+fn unread(kind: &str, name: &str, error: &kube::Error) -> CallError {
     let cause = format!("cannot read {kind} {name}: {}", client::describe(error));
     match client::status(error) {
         Some(401 | 403) => {
@@ -166,7 +168,7 @@ fn unread(kind: &str, name: &str, error: &kube::Error) -> Setback {
                 format!("{cause}; grant the right, as the startline chart does the agent");
             Problem::new(Reason::ClusterRefused, message).into()
         }
-        _ => Setback::Retry(cause),
+        _ => CallError::Retry(cause),
     }
 }
 

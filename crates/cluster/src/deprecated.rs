@@ -1,0 +1,4 @@
+//! Old names of exported items.
+
+#[deprecated = "renamed to `ProxySettings`"]
+pub type WayOut = crate::pod::ProxySettings;

@@ -1,0 +1,14 @@
+//! Reads a cluster's objects the way the agent does. The `startline` command uses the same code,
+//! so it sees what the agent sees.
+//!
+//! [`SetView`], [`claim`] and [`pod`] turn a ScaleSet, a Lease and a Pod into the planner's inputs,
+//! without I/O. [`connection`] reads a set's Secrets and makes GitHub clients of them.
+
+mod claim;
+pub mod connection;
+mod pod;
+mod set;
+
+pub use claim::{claim, lease};
+pub use pod::pod;
+pub use set::{Recipe, SetView};
