@@ -71,7 +71,7 @@ impl Election {
     pub async fn resign(&mut self) {
         let leases = self.context.own::<Lease>();
         let release = async {
-            // Read anew: a renewal may have been under way when the term ended.
+            // Read it again: a renewal may have been in flight when the leadership ended.
             let mut lease = leases.get(LEADER_LEASE).await?;
             if self.is_ours(&lease) {
                 lease.spec.get_or_insert_default().holder_identity = None;

@@ -24,8 +24,8 @@ use startline_model::{CallError, RunnerName};
 
 use crate::{
     context::{Context, accept, call},
-    steps::{controller, patiently},
-    watch::{Seen, follow},
+    steps::{controller, with_retries},
+    watch::{Watched, watch},
 };
 
 /// The hooks' label on all that they create. Its value is the name of the runner's pod.
@@ -42,7 +42,7 @@ struct JobPod {
 }
 
 /// Runs for as long as it is polled.
-pub async fn look_after(context: Arc<Context>) {
+pub async fn adopt_all(context: Arc<Context>) {
     let read = |pod: PartialObjectMeta<Pod>| {
         let of_step = || Some(pod.labels().get(JOB_NAME)?.rsplit_once("-step-")?.0);
         let runner = pod.labels().get(RUNNER_POD).map(String::as_str).or_else(of_step);
@@ -54,22 +54,22 @@ pub async fn look_after(context: Arc<Context>) {
     let (sender, changes) = mpsc::unbounded();
     let steps = format!("{JOB_NAME},!{RUNNER_POD}");
     let watches = [RUNNER_POD, &steps].map(|labels| {
-        follow(context.runners(), labels, read, |seen| _ = sender.unbounded_send(seen)).boxed()
+        watch(context.runners(), labels, read, |seen| _ = sender.unbounded_send(seen)).boxed()
     });
     let work = changes.for_each_concurrent(AT_ONCE, |seen| handle(&context, seen));
     futures::future::join(futures::future::join_all(watches), work.boxed()).await;
 }
 
-async fn handle(context: &Context, seen: Seen<RunnerName, JobPod>) {
+async fn handle(context: &Context, seen: Watched<RunnerName, JobPod>) {
     let attempt = || async {
         let result = match &seen {
-            Seen::Put(pod) => adopt(context, pod).await,
-            Seen::Gone(runner) => clear_up_after(context, runner).await,
-            Seen::Listed => Ok(()),
+            Watched::Applied(pod) => adopt(context, pod).await,
+            Watched::Deleted(runner) => clean_up_after(context, runner).await,
+            Watched::Listed => Ok(()),
         };
         result.map_err(|error| CallError::Retry(client::describe(&error)))
     };
-    if let Err(error) = patiently(attempt).await {
+    if let Err(error) = with_retries(attempt).await {
         tracing::warn!(error = %error, "cannot look after a job's pod");
     }
 }
@@ -96,7 +96,7 @@ async fn adopt(context: &Context, job_pod: &JobPod) -> kube::Result<()> {
 }
 
 /// A runner that died leaves its job's Secrets and container steps behind too.
-async fn clear_up_after(context: &Context, runner: &RunnerName) -> kube::Result<()> {
+async fn clean_up_after(context: &Context, runner: &RunnerName) -> kube::Result<()> {
     if call(context.runners::<Pod>().get_metadata_opt(runner.as_str())).await?.is_some() {
         return Ok(());
     }

@@ -5,11 +5,11 @@ mod deprecated;
 mod election;
 mod health;
 mod job_pods;
+mod leadership;
 mod metrics;
 mod settings;
 mod status;
 mod steps;
-mod term;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -24,11 +24,11 @@ use startline_cluster::client;
 use context::{Context, call};
 pub use deprecated::*;
 use election::Election;
+use leadership::Leadership;
 use settings::Settings;
-use term::Term;
 
 /// Helm gives a hook five minutes.
-const LONGEST_DRAIN: Duration = Duration::from_secs(150);
+const MAX_DRAIN: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -47,7 +47,7 @@ pub async fn run(mode: Mode) -> anyhow::Result<()> {
         }
         Mode::Drain => {
             stop_deployment(&context).await?;
-            let overdue = tokio::time::sleep(LONGEST_DRAIN).map(|()| {
+            let overdue = tokio::time::sleep(MAX_DRAIN).map(|()| {
                 tracing::warn!(
                     "not all was cleaned up in time; GitHub drops offline runners by itself"
                 );
@@ -68,18 +68,18 @@ async fn lead(context: &Arc<Context>, mode: Mode, stop: impl Future<Output = ()>
             () = election.win() => tracing::info!(identity = context.identity, "leading"),
             () = stop.clone() => return,
         }
-        // A term that is dropped takes its calls with it, so a deposed leader falls silent at once.
+        // Dropping the leadership cancels its calls, so a former leader stops writing at once.
         tokio::select! {
             biased;
             () = election.hold() => tracing::warn!("lost the lead"),
-            () = Term::new(context.clone(), mode).run(stop.clone()) => break,
+            () = Leadership::new(context.clone(), mode).run(stop.clone()) => break,
         }
     }
     election.resign().await;
     tracing::info!("stopped");
 }
 
-/// Otherwise the agent would replace every idle runner that the drain retires.
+/// Scales the agent to 0, or it would replace every idle runner that the drain retires.
 async fn stop_deployment(context: &Context) -> anyhow::Result<()> {
     let Some(name) = &context.settings.deployment else { return Ok(()) };
     let (deployments, patch) = (context.own::<Deployment>(), json!({"spec": {"replicas": 0}}));

@@ -7,7 +7,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 use startline_model::{Rate, Reason};
-use startline_planner::{Notice, Report};
+use startline_planner::{Report, Warning};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -75,7 +75,7 @@ impl Default for Metrics {
             jobs_recovered: add(
                 to,
                 "jobs_recovered",
-                "Jobs of which the sweeper brought news that no delivery had",
+                "Jobs for which the sweeper found an event that was never delivered",
                 Counter::default(),
             ),
             registry,
@@ -132,7 +132,7 @@ impl Metrics {
         self.show_problems(set, &[]);
         self.runners_started.remove(&of(set));
         self.queue_to_start.remove(&of(set));
-        let reasons = Reason::ALL.iter().map(|reason| reason.as_str()).chain(Notice::OWN_REASONS);
+        let reasons = Reason::ALL.iter().map(|reason| reason.as_str()).chain(Warning::OWN_REASONS);
         reasons.for_each(|reason| _ = self.failures.remove(&with(set, "reason", reason)));
     }
 

@@ -25,7 +25,7 @@ impl Settings {
         })?;
         let runner_namespace = parsed("STARTLINE_RUNNER_NAMESPACE", settings::namespace)?;
         let max_runners = parsed("STARTLINE_MAX_RUNNERS", |text| {
-            text.parse().map_err(|_| format!("{text:?} is no whole number; unset it for no cap"))
+            text.parse().map_err(|_| format!("{text:?} is not a whole number; unset it for no cap"))
         })?;
         let timing = timing()?;
         let lease = at_least_a_second("STARTLINE_LEASE_DURATION", SignedDuration::from_secs(15))?;
@@ -53,7 +53,7 @@ fn timing() -> Result<Timing, BadSetting> {
     })
 }
 
-/// For the periods of loops.
+/// Reads the period of a loop, which must be at least a second.
 fn at_least_a_second(
     name: &'static str,
     usual: SignedDuration,

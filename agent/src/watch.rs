@@ -1,4 +1,4 @@
-//! Following one kind of object, through relists and outages.
+//! A watch on one kind of object that lasts through relists and outages.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use kube::{
     Api, Resource, ResourceExt,
@@ -16,14 +17,17 @@ use serde::de::DeserializeOwned;
 
 use crate::context::WATCH_SECONDS;
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
 /// Small pages keep the peak of memory low when thousands of pods are listed.
 const PAGE: u32 = 200;
 
-pub enum Seen<Id, T> {
-    Put(T),
-    Gone(Id),
-    /// Everything that existed when the watch began has been told.
+pub enum Watched<Id, T> {
+    Applied(T),
+    Deleted(Id),
+    /// Everything that existed when the watch began has been sent.
     Listed,
 }
 
@@ -33,12 +37,12 @@ struct Known<Id> {
     id: Id,
 }
 
-/// Tells every change, for ever. No object is kept: `read` takes what is needed, and its id.
-pub async fn follow<K, Id, T>(
+/// Sends every change, for ever. No object is kept: `read` takes what is needed, and its id.
+pub async fn watch<K, Id, T>(
     api: Api<K>,
     labels: &str,
     read: impl Fn(K) -> Option<(Id, T)>,
-    tell: impl Fn(Seen<Id, T>),
+    send: impl Fn(Watched<Id, T>),
 ) where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
@@ -46,7 +50,7 @@ pub async fn follow<K, Id, T>(
     let mut events = pin!(watcher::watcher(api, config));
     let mut known: HashMap<String, Known<Id>> = HashMap::new();
     let mut unlisted = HashSet::new();
-    let mut pause = Duration::ZERO;
+    let mut backoff = BACKOFF.build();
 
     while let Some(event) = events.next().await {
         let (object, is_gone) = match event {
@@ -60,18 +64,17 @@ pub async fn follow<K, Id, T>(
                 let gone = std::mem::take(&mut unlisted)
                     .into_iter()
                     .filter_map(|name| known.remove(&name));
-                gone.for_each(|before| tell(Seen::Gone(before.id)));
-                tell(Seen::Listed);
+                gone.for_each(|before| send(Watched::Deleted(before.id)));
+                send(Watched::Listed);
                 continue;
             }
             Err(error) => {
                 tracing::warn!(kind = %K::kind(&()), %error, "{}", advice(&error));
-                pause = (pause * 2 + Duration::from_millis(100)).min(LONGEST_PAUSE);
-                tokio::time::sleep(pause).await;
+                tokio::time::sleep(backoff.next().unwrap_or_default()).await;
                 continue;
             }
         };
-        pause = Duration::ZERO;
+        backoff = BACKOFF.build();
         let (name, uid, version) = (object.name_any(), object.uid(), object.resource_version());
         unlisted.remove(&name);
         if !is_gone && known.get(&name).is_some_and(|before| before.version == version) {
@@ -81,13 +84,13 @@ pub async fn follow<K, Id, T>(
         if let Some(before) =
             known.remove(&name).filter(|before| before.uid != uid || now.is_none())
         {
-            tell(Seen::Gone(before.id));
+            send(Watched::Deleted(before.id));
         }
-        // An object's last state can be news too, such as a pod's exit code.
+        // An object's last state matters too, such as a pod's exit code.
         let Some((id, value)) = now else { continue };
-        tell(Seen::Put(value));
+        send(Watched::Applied(value));
         if is_gone {
-            tell(Seen::Gone(id));
+            send(Watched::Deleted(id));
         } else {
             known.insert(name, Known { uid, version, id });
         }

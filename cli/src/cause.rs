@@ -81,7 +81,7 @@ impl From<Reason> for Cause {
 mod tests {
     use std::collections::BTreeSet;
 
-    use startline_planner::Notice;
+    use startline_planner::Warning;
 
     use super::*;
 
@@ -93,7 +93,7 @@ mod tests {
 
         let reasons = Reason::ALL.iter().map(|reason| reason.as_str());
         let own = Cause::OWN.iter().map(|cause| cause.as_str());
-        let known: BTreeSet<_> = reasons.chain(own).chain(Notice::OWN_REASONS).collect();
+        let known: BTreeSet<_> = reasons.chain(own).chain(Warning::OWN_REASONS).collect();
         let differences: Vec<_> = known.symmetric_difference(&documented).collect();
         assert!(differences.is_empty(), "docs/troubleshooting.md differs in {differences:?}");
     }

@@ -83,7 +83,8 @@ fn verdicts(findings: &Findings) -> [Verdict; 4] {
     ]
 }
 
-/// The conditions that are worth an Event: those with a new reason, but not good news that is no news.
+/// The conditions that are worth an Event: those with a new reason, and `Ready` when it is first
+/// true.
 pub fn changes<'a>(before: &ScaleSetStatus, after: &'a ScaleSetStatus) -> Vec<&'a Condition> {
     let mirrors_ready =
         |status: &ScaleSetStatus, kind: &str| kind == SCALING && status.problem(READY).is_some();

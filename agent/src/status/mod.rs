@@ -11,7 +11,7 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ObjectReference;
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, runtime::events::EventType};
 use startline_cluster::{ScaleSet, ScaleSetStatus, pod::Caveat};
 use startline_model::{Problem, Reason, SetKey, budget::Pace};
 use startline_observe::SetView;
@@ -21,10 +21,10 @@ use crate::context::Context;
 use compose::Findings;
 
 const BETWEEN_WRITES: SignedDuration = SignedDuration::from_secs(1);
-/// Per set. The log and the metrics have every failure; Events need only enough to point there.
+/// How many warning Events one set may get in a period. The log and the metrics have every failure.
 const WARNINGS: (usize, SignedDuration) = (10, SignedDuration::from_mins(1));
 
-pub struct Board {
+pub struct StatusWriter {
     context: Arc<Context>,
     entries: BTreeMap<String, Entry>,
     by_key: BTreeMap<SetKey, BTreeSet<String>>,
@@ -51,7 +51,7 @@ pub struct Written {
     status: Option<ScaleSetStatus>,
 }
 
-impl Board {
+impl StatusWriter {
     pub fn new(context: Arc<Context>) -> Self {
         let (entries, by_key, stale) = Default::default();
         Self { context, entries, by_key, stale, crds: None }
@@ -74,7 +74,7 @@ impl Board {
         if let Some(key) = key {
             self.by_key.entry(key).or_default().insert(name);
         }
-        // A set's status can speak of other sets.
+        // One set's status can name another, as a duplicate or as its overflow.
         self.touch_all();
     }
 
@@ -106,7 +106,7 @@ impl Board {
         self.stale.first().map(|(time, _)| *time)
     }
 
-    /// The writes that are due. Each must come back to [`Board::written`].
+    /// The writes that are due. Each must come back to [`StatusWriter::written`].
     pub fn take_writes(
         &mut self,
         planner: &Planner,
@@ -134,7 +134,7 @@ impl Board {
         }
     }
 
-    /// The call that records a warning on a set, unless it has had too many of late.
+    /// The call that records a warning on a set, unless it has had too many lately.
     pub fn warn(
         &mut self,
         set: &str,
@@ -147,7 +147,7 @@ impl Board {
         entry.warnings.end(true, now);
         let (context, set, message) =
             (self.context.clone(), entry.reference.clone(), message.to_owned());
-        Some(async move { publish::event(&context, set, true, reason, &message).await }.boxed())
+        Some(async move { publish::event(&context, &set, EventType::Warning, reason, &message).await }.boxed())
     }
 
     fn review(
@@ -190,7 +190,7 @@ impl Board {
     }
 
     fn touch(&mut self, name: String) {
-        // A write under way ends with another look.
+        // A write in flight ends with another look.
         if let Some(entry) = self.entries.get(&name).filter(|entry| !entry.writing) {
             self.stale.insert((entry.not_before, name));
         }
@@ -220,9 +220,10 @@ async fn write(
         return Written { set, status: None };
     }
     for change in compose::changes(&before, &after) {
-        let (reason, is_warning) = (&change.reason, change.status == "False");
+        let reason = &change.reason;
+        let type_ = if change.status == "False" { EventType::Warning } else { EventType::Normal };
         tracing::info!(set = set.name, condition = change.type_, reason, "{}", change.message);
-        publish::event(&context, set.clone(), is_warning, reason, &change.message).await;
+        publish::event(&context, &set, type_, reason, &change.message).await;
     }
     Written { set, status: Some(after) }
 }

@@ -1,20 +1,20 @@
 //! Writing statuses and Events.
 
-use jiff::Timestamp;
-use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1::Event},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::{
+    api::{Patch, PatchParams},
+    runtime::events::{Event, EventType, Recorder, Reporter},
 };
-use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use startline_cluster::{ScaleSet, ScaleSetStatus, client};
 
 use crate::context::{Context, accept, call};
 
 /// The API server's limit for an Event's note, in bytes.
-const LONGEST_NOTE: usize = 1024;
+const MAX_NOTE: usize = 1024;
 
-/// Says whether the write is done with, which it also is if the set has gone.
+/// Writes a status. Returns false if it must be written again; a set that is gone counts as
+/// written.
 pub async fn status(
     context: &Context,
     set: &ObjectReference,
@@ -42,28 +42,23 @@ pub async fn status(
 
 pub async fn event(
     context: &Context,
-    set: ObjectReference,
-    is_warning: bool,
+    set: &ObjectReference,
+    type_: EventType,
     reason: &str,
     note: &str,
 ) {
-    let name = set.name.as_deref().unwrap_or_default();
-    let event = Event {
-        metadata: ObjectMeta {
-            generate_name: Some(format!("{:.50}-", name.replace('.', "-"))),
-            ..ObjectMeta::default()
-        },
-        regarding: Some(set),
-        type_: Some(if is_warning { "Warning" } else { "Normal" }.into()),
-        action: Some("Scale".into()),
-        reason: Some(reason.into()),
-        note: Some(note[..note.floor_char_boundary(LONGEST_NOTE)].into()),
-        event_time: Some(MicroTime(Timestamp::now())),
-        reporting_controller: Some("startline.dev/agent".into()),
-        reporting_instance: Some(context.identity.clone()),
-        ..Event::default()
+    let note = Some(note[..note.floor_char_boundary(MAX_NOTE)].into());
+    let event =
+        Event { type_, reason: reason.into(), note, action: "Scale".into(), secondary: None };
+    let reporter = Reporter {
+        controller: "startline.dev/agent".into(),
+        instance: Some(context.identity.clone()),
     };
-    if let Err(error) = call(context.own::<Event>().create(&PostParams::default(), &event)).await {
+    // A recorder that is kept folds Events with one reason into the first, and drops their notes.
+    // Each of ours names its own runner and job.
+    if let Err(error) =
+        call(Recorder::new(context.kube.clone(), reporter).publish(&event, set)).await
+    {
         tracing::warn!(reason, error = client::describe(&error), "cannot record an Event");
     }
 }

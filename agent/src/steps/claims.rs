@@ -1,4 +1,4 @@
-//! Writing and deleting claims.
+//! Writing and deleting a set's Lease (its claim).
 
 use k8s_openapi::{
     api::{coordination::v1::Lease, policy::v1::PodDisruptionBudget},

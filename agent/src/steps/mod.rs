@@ -7,6 +7,7 @@ pub mod runners;
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::api::{DeleteParams, Preconditions};
 use startline_cluster::{ScaleTarget, client, pod::ProxySettings};
@@ -15,12 +16,12 @@ use startline_model::{CallError, JobRef};
 
 use crate::context::{Context, accept, call};
 
-const PAUSES: [Duration; 4] = [
-    Duration::from_millis(200),
-    Duration::from_secs(1),
-    Duration::from_secs(3),
-    Duration::from_secs(10),
-];
+/// Four more tries within about 15 seconds.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_factor(4.0)
+    .with_max_delay(Duration::from_secs(10))
+    .with_max_times(4);
 
 /// A key's working credentials, as of its last check that found any.
 #[derive(Default)]
@@ -39,13 +40,14 @@ pub struct Account {
 }
 
 impl Access {
-    /// A credential that was rotated since the ticket was granted gives way to its successor.
+    /// The account for a permit. A credential that was rotated since gives way to its successor.
     pub fn account(&self, budget: &str) -> Option<&Account> {
         self.accounts.iter().find(|account| account.budget == budget).or(self.accounts.first())
     }
 }
 
-/// Without `blockOwnerDeletion`, so that nothing can hold up a namespace's deletion.
+/// A controller reference without `blockOwnerDeletion`, so that nothing can hold up a namespace's
+/// deletion.
 pub fn controller<K: Resource>(name: &str, uid: &str) -> OwnerReference {
     OwnerReference {
         api_version: K::API_VERSION.into(),
@@ -57,7 +59,7 @@ pub fn controller<K: Resource>(name: &str, uid: &str) -> OwnerReference {
     }
 }
 
-/// A fact that arrived since `version` saves the target, and the planner hears of it.
+/// Deletes an expired target, unless an event has changed it since `version`.
 pub async fn delete_target(context: &Context, job: &JobRef, version: String) {
     let preconditions = Preconditions { resource_version: Some(version), uid: None };
     let params = DeleteParams::default().preconditions(preconditions);
@@ -67,15 +69,9 @@ pub async fn delete_target(context: &Context, job: &JobRef, version: String) {
     }
 }
 
-/// For the few calls that the planner cannot ask for again.
-pub async fn patiently<F: Future<Output = Result<(), CallError>>>(
+/// Retries one of the few calls that the planner cannot ask for again.
+pub async fn with_retries<F: Future<Output = Result<(), CallError>>>(
     attempt: impl Fn() -> F,
 ) -> Result<(), CallError> {
-    for pause in PAUSES {
-        match attempt().await {
-            Err(CallError::Retry(_)) => tokio::time::sleep(pause).await,
-            done => return done,
-        }
-    }
-    attempt().await
+    attempt.retry(BACKOFF).when(|error| matches!(error, CallError::Retry(_))).await
 }

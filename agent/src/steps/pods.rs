@@ -21,8 +21,8 @@ use startline_planner::{Change, Effect, Grace};
 use super::claims;
 use crate::context::{Context, accept, call};
 
-/// A job decides how long its lines are.
-const LONGEST_LOG: i64 = 1 << 20;
+/// In bytes, since a job decides how long its lines are.
+const MAX_LOG: i64 = 1 << 20;
 
 /// Returns the pod's uid.
 pub async fn create(
@@ -59,7 +59,8 @@ pub async fn dry_run(
     }
 }
 
-/// As plain JSON and strictly: fields newer than our types survive, and typos are refused.
+/// Creates the pod as plain JSON and strictly: fields newer than our types survive, and typos are
+/// refused.
 async fn post(context: &Context, pod: &Value, query: &str) -> kube::Result<PartialObjectMeta<Pod>> {
     let url = format!("{}?fieldValidation=Strict{query}", context.runners::<Pod>().resource_url());
     let request = http::Request::post(url)
@@ -126,12 +127,12 @@ async fn delete(context: &Context, name: &RunnerName, grace: Grace) -> kube::Res
     call(context.runners::<Pod>().delete(name.as_str(), &params)).await.map(drop)
 }
 
-/// What the runner's log says about its exit. The planner does without where there is no answer.
+/// What the runner's log says about its exit. It says nothing if the log cannot be read.
 pub async fn read_log(context: &Context, name: &RunnerName) -> RunnerLog {
     let params = LogParams {
         container: Some(names::RUNNER_CONTAINER.into()),
         tail_lines: Some(runner_log::TAIL_LINES),
-        limit_bytes: Some(LONGEST_LOG),
+        limit_bytes: Some(MAX_LOG),
         ..LogParams::default()
     };
     match call(context.runners::<Pod>().logs(name.as_str(), &params)).await {

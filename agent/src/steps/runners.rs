@@ -8,10 +8,10 @@ use startline_model::{CallError, RunnerName, SetKey};
 use startline_observe::{Recipe, connection::naming};
 use startline_planner::Registration;
 
-use super::{Access, Account, controller, patiently, pods};
+use super::{Access, Account, controller, pods, with_retries};
 use crate::context::{Context, accept, call};
 
-pub struct Newcomer<'a> {
+pub struct NewRunner<'a> {
     pub key: &'a SetKey,
     pub name: &'a RunnerName,
     pub pod_uid: &'a str,
@@ -22,7 +22,7 @@ pub async fn register(
     context: &Context,
     access: &Access,
     account: &Account,
-    Newcomer { key, name, pod_uid, recipe }: Newcomer<'_>,
+    NewRunner { key, name, pod_uid, recipe }: NewRunner<'_>,
 ) -> Result<Registration, CallError> {
     let group = access.runner_group;
     let group =
@@ -41,8 +41,8 @@ pub async fn register(
             other => other.map(drop).map_err(|error| pods::refusal("pod's Secret", &error)),
         }
     };
-    // The config exists only in our memory, so storing it is worth some patience.
-    if let Err(error) = patiently(store).await {
+    // The config exists only in our memory, so storing it is retried.
+    if let Err(error) = with_retries(store).await {
         tracing::warn!(runner = %name, error = %error, "cannot store a runner's config");
         return Ok(Registration { runner_id, undelivered: Some(error) });
     }
@@ -53,7 +53,7 @@ pub async fn register(
         let result = accept(404, pods::patch(context, name, id.clone()).await);
         result.map(drop).map_err(|error| CallError::Retry(client::describe(&error)))
     };
-    if let Err(error) = patiently(record).await {
+    if let Err(error) = with_retries(record).await {
         tracing::warn!(runner = %name, error = %error, "cannot record a runner's id");
     }
     tracing::info!(runner = %name, runner_id, "registered a runner");

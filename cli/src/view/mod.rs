@@ -16,7 +16,7 @@ use startline_model::{
     routing::{self, Route},
 };
 use startline_observe::{self as observe, SetView};
-use startline_planner::{Counts, Install, Planner, Timing};
+use startline_planner::{Counts, Event, Install, Planner, Timing};
 
 pub use agent::Agent;
 
@@ -66,11 +66,17 @@ impl View {
             Planner::new(Install { namespace: namespace.clone(), max_runners: None, timing });
         let sets: Vec<_> = sets.into_iter().map(|set| (SetView::new(&set), set)).collect();
         let targets: Vec<_> = targets.into_iter().map(Target::from).collect();
-        sets.iter().flat_map(|(parts, _)| parts).for_each(|it| planner.put_set(it.set.clone()));
-        claims.iter().filter_map(observe::claim).for_each(|claim| planner.put_claim(claim));
-        targets.iter().for_each(|target| planner.put_target(target, String::new(), now));
-        pods.iter().filter_map(observe::pod).for_each(|pod| planner.put_pod(pod, now));
-        planner.plan(now);
+        let specs = sets.iter().flat_map(|(parts, _)| parts).map(|it| it.set.clone());
+        let events = (specs.map(Event::SetApplied))
+            .chain(claims.iter().filter_map(observe::claim).map(Event::ClaimApplied))
+            .chain(
+                targets
+                    .iter()
+                    .map(|target| Event::TargetApplied { target, version: String::new() }),
+            )
+            .chain(pods.iter().filter_map(observe::pod).map(Event::PodApplied));
+        events.for_each(|event| planner.handle(event, now));
+        planner.reconcile(now);
 
         let sets = sets.into_iter().map(|(parts, set)| Set::new(set, parts, &planner)).collect();
         Ok(Self { namespace, now, agent, sets, targets, planner })

@@ -23,6 +23,7 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
     let grace = object.metadata.deletion_grace_period_seconds.unwrap_or_default();
     Some(Pod {
         key: SetKey::parse(labels.get(names::KEY)?)?,
+        uid: object.uid()?,
         created: object.creation_timestamp()?.0,
         template: annotations.get(names::TEMPLATE).cloned().unwrap_or_default(),
         runner_id: number(names::RUNNER_ID),

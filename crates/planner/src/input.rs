@@ -1,4 +1,4 @@
-//! What the planner is told about the cluster.
+//! The cluster's objects, reduced to what the planner needs of them.
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{ClaimId, Problem, RunnerName, SetKey, routing::Route, schedule::Timetable};
@@ -14,17 +14,18 @@ pub struct Install {
 }
 
 /// The waits that an operator may change.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Timing {
-    /// Between two readings of GitHub's runner list, at least.
+    /// The least time between two readings of GitHub's runner list.
     pub audit_interval: SignedDuration,
     /// How long idle, online runners must pass a job over before it is stalled.
     pub stall_after: SignedDuration,
     /// How long an idle runner may be offline.
     pub offline_after: SignedDuration,
-    /// How long a retiring runner has to stop by itself, and a deleted pod to go, before we step in.
+    /// How long a retiring runner has to stop by itself, and a deleted pod to go, before we look
+    /// into it.
     pub exit_wait: SignedDuration,
-    /// How long another process has to give its pod a config.
+    /// How long a pod that an earlier agent created may be without a JIT config.
     pub config_wait: SignedDuration,
     /// How long a pod may run on after its job completed.
     pub completed_wait: SignedDuration,
@@ -47,12 +48,12 @@ impl Default for Timing {
     }
 }
 
-/// A ScaleSet that has a key.
+/// A ScaleSet whose URL, runner group and labels can be read, so that it has a key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Set {
     pub route: Route,
     pub created: Timestamp,
-    /// Says how to reach GitHub. Opaque here: it is only compared, and recorded on the claim.
+    /// How to reach GitHub. Opaque here: it is only compared, and recorded on the set's Lease.
     pub connection: String,
     /// The rest of the spec, or what is wrong with it.
     pub policy: Result<Policy, Problem>,
@@ -75,12 +76,12 @@ pub struct Overflow {
     pub after: SignedDuration,
 }
 
-/// The lock on a key, and the owner of that key's pods.
+/// A set's Lease: the lock on its key, and the owner of its pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     pub key: SetKey,
     pub uid: String,
-    /// For compare-and-swap.
+    /// The `resourceVersion`, for compare-and-swap.
     pub version: String,
     pub record: ClaimRecord,
 }
@@ -92,7 +93,7 @@ pub struct ClaimRecord {
     pub set: String,
     /// Kept here so that runners can be deregistered after the set is gone.
     pub connection: String,
-    /// Serials below this one may have been used.
+    /// Runner names end in a serial number. Those below this one may have been used.
     pub reserved: u64,
 }
 
@@ -102,17 +103,19 @@ impl Claim {
     }
 }
 
+/// A runner's pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub key: SetKey,
     pub name: RunnerName,
+    pub uid: String,
     pub created: Timestamp,
     pub template: String,
     pub runner_id: Option<u64>,
     pub busy: bool,
     /// The job that the pod says it runs.
     pub job_id: Option<u64>,
-    /// When it was chosen to go.
+    /// When it was labelled as retiring.
     pub retiring: Option<Timestamp>,
     /// The grace period in seconds, once it is being deleted.
     pub deleting: Option<i64>,
@@ -125,11 +128,12 @@ pub struct Pod {
 /// What the cluster does to a pod through no fault of the pod's set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disruption {
-    /// It is drained or preempted. Its guard still lets a job finish.
+    /// It is drained or preempted. Its preStop hook still lets a job finish.
     Evicted,
-    /// Its kubelet ends it whatever its guard does: the node shuts down, or is short of something.
+    /// Its kubelet ends it whatever its preStop hook does: the node shuts down, or is short of
+    /// something.
     NodeGoing,
-    /// Its node has fallen silent, or is gone. The pod's state may be out of date.
+    /// Its node is unreachable or gone. The pod's state may be out of date.
     NodeLost,
 }
 
@@ -154,6 +158,10 @@ pub struct Exit {
 }
 
 impl Exit {
+    pub(crate) fn completed() -> Self {
+        Self { code: Some(0), cause: "Completed".into() }
+    }
+
     pub fn is_clean(&self) -> bool {
         self.code == Some(0)
     }

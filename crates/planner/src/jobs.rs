@@ -1,5 +1,5 @@
-//! The targets, routed to their sets. Counts are kept as jobs come and go, so that an event costs
-//! the same however many jobs are open.
+//! The jobs' ScaleTargets, routed to their sets. Counts are kept as jobs come and go, so that an
+//! event costs the same however many jobs are open.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,31 +9,57 @@ use startline_model::{
     routing::{Route, route},
 };
 
-/// Clean-up leaves the API server to the starts, until it is late. Then it gets as many calls as
-/// they do, or targets would pile up for as long as the server is busy.
+/// How many expired targets are deleted at once: few, so that runners start first. Once deletions
+/// are late they get as many calls as starts do, or targets would pile up while the server is busy.
 const DELETIONS_AT_ONCE: usize = 4;
 const LATE_DELETIONS_AT_ONCE: usize = 64;
 const LATE_AFTER: SignedDuration = SignedDuration::from_secs(5);
 const DELETE_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
-/// A set as the job table sees it.
+/// A set that jobs can be routed to, and the set that it overflows into.
 #[derive(Debug, PartialEq)]
-pub struct Lane {
+pub struct Destination {
     pub route: Route,
     pub overflow: Option<SetKey>,
 }
 
-/// One set's share of the waiting jobs.
+/// One set's waiting jobs. A job is stalled once idle, online runners have long passed it over.
 #[derive(Debug, Default)]
 pub struct Queue {
     /// Oldest first, without the stalled ones.
-    pub waiting: BTreeSet<(Timestamp, JobRef)>,
+    waiting: BTreeSet<(Timestamp, JobRef)>,
     /// How many of `waiting` the overflow set matches too.
-    pub may_overflow: usize,
+    may_overflow: usize,
     /// Stalled jobs that are routed here.
-    pub stalled: usize,
+    stalled: usize,
     /// Stalled jobs that this set matches, wherever they are routed.
-    pub stalled_matching: usize,
+    stalled_matching: usize,
+}
+
+impl Queue {
+    /// How many jobs wait and are not stalled.
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn may_overflow(&self) -> usize {
+        self.may_overflow
+    }
+
+    pub fn stalled(&self) -> usize {
+        self.stalled
+    }
+
+    pub fn stalled_matching(&self) -> usize {
+        self.stalled_matching
+    }
+
+    /// Since when the job with this many older ones has waited. The search starts at the nearer
+    /// end.
+    pub fn waiting_since(&self, older: usize) -> Option<Timestamp> {
+        let (mut jobs, newer) = (self.waiting.iter(), self.waiting().checked_sub(older + 1)?);
+        Some(if older <= newer { jobs.nth(older) } else { jobs.nth_back(newer) }?.0)
+    }
 }
 
 /// The job that a runner took.
@@ -58,7 +84,7 @@ struct Entry {
     version: String,
 }
 
-/// What an update meant beyond the queues.
+/// What a change to a target means for the sets' runners.
 #[derive(Debug, Default)]
 pub struct Update {
     /// The runner that it names, if that is one of ours.
@@ -70,17 +96,17 @@ pub struct Update {
 #[derive(Debug, Default)]
 pub struct Jobs {
     entries: BTreeMap<JobRef, Entry>,
-    lanes: BTreeMap<SetKey, Lane>,
+    destinations: BTreeMap<SetKey, Destination>,
     queues: BTreeMap<SetKey, Queue>,
     by_runner: BTreeMap<RunnerName, JobRef>,
     by_expiry: BTreeSet<(Timestamp, JobRef)>,
-    deleting: usize,
-    /// The sets whose queues changed since the planner last looked.
-    pub touched: BTreeSet<SetKey>,
+    deletions_in_flight: usize,
+    /// The sets whose queues changed since [`Jobs::take_changed`].
+    changed: BTreeSet<SetKey>,
 }
 
 impl Jobs {
-    pub fn put(&mut self, target: &Target, version: String, keep: SignedDuration) -> Update {
+    pub fn apply(&mut self, target: &Target, version: String, keep: SignedDuration) -> Update {
         let (job, phase) = (target.record.job_ref(), target.record.phase());
         let before = self.remove(&job);
         let stalled = before.as_ref().is_some_and(|entry| entry.stalled);
@@ -107,17 +133,21 @@ impl Jobs {
         update
     }
 
-    pub fn forget(&mut self, job: &JobRef) {
+    pub fn delete(&mut self, job: &JobRef) {
         self.remove(job);
     }
 
-    /// Routes every waiting job anew, if the sets changed.
-    pub fn set_lanes(&mut self, lanes: BTreeMap<SetKey, Lane>) {
-        if lanes == self.lanes {
+    pub fn take_changed(&mut self) -> BTreeSet<SetKey> {
+        std::mem::take(&mut self.changed)
+    }
+
+    /// Routes every waiting job again, if the sets changed.
+    pub fn reroute(&mut self, destinations: BTreeMap<SetKey, Destination>) {
+        if destinations == self.destinations {
             return;
         }
-        self.lanes = lanes;
-        self.touched.extend(std::mem::take(&mut self.queues).into_keys());
+        self.destinations = destinations;
+        self.changed.extend(std::mem::take(&mut self.queues).into_keys());
         let entries = std::mem::take(&mut self.entries);
         for (job, entry) in &entries {
             self.count(job, entry, 1);
@@ -125,8 +155,8 @@ impl Jobs {
         self.entries = entries;
     }
 
-    pub fn lane(&self, key: &SetKey) -> Option<&Lane> {
-        self.lanes.get(key)
+    pub fn destination(&self, key: &SetKey) -> Option<&Destination> {
+        self.destinations.get(key)
     }
 
     pub fn queue(&self, key: &SetKey) -> &Queue {
@@ -140,7 +170,7 @@ impl Jobs {
         let entry = self.entries.get(job).filter(|entry| entry.phase == Phase::Waiting)?;
         let key = self.route(job, &entry.details)?;
         let ahead = self.queue(&key).waiting.range(..(entry.since, job.clone())).count();
-        Some((&self.lanes[&key].route, ahead))
+        Some((&self.destinations[&key].route, ahead))
     }
 
     pub fn assignment(&self, runner: &RunnerName) -> Option<Assignment> {
@@ -170,24 +200,24 @@ impl Jobs {
         }
     }
 
-    /// The next target to delete. It comes up again later unless it goes.
+    /// The next expired target and its version. It comes up again later unless it is deleted.
     pub fn take_expired(&mut self, now: Timestamp) -> Option<(JobRef, String)> {
         self.next_expiry().filter(|expiry| *expiry <= now)?;
         let (_, job) = self.by_expiry.pop_first()?;
         let entry = self.entries.get_mut(&job)?;
         entry.expires = now + DELETE_AGAIN_AFTER;
         self.by_expiry.insert((entry.expires, job.clone()));
-        self.deleting += 1;
+        self.deletions_in_flight += 1;
         Some((job, entry.version.clone()))
     }
 
-    pub fn deletion_ended(&mut self) {
-        self.deleting = self.deleting.saturating_sub(1);
+    pub fn deletion_finished(&mut self) {
+        self.deletions_in_flight = self.deletions_in_flight.saturating_sub(1);
     }
 
     pub fn next_expiry(&self) -> Option<Timestamp> {
         let (expiry, _) = self.by_expiry.first()?;
-        match self.deleting {
+        match self.deletions_in_flight {
             ..DELETIONS_AT_ONCE => Some(*expiry),
             DELETIONS_AT_ONCE..LATE_DELETIONS_AT_ONCE => Some(*expiry + LATE_AFTER),
             LATE_DELETIONS_AT_ONCE.. => None,
@@ -195,7 +225,7 @@ impl Jobs {
     }
 
     fn route(&self, job: &JobRef, details: &Job) -> Option<SetKey> {
-        let routes = self.lanes.values().map(|lane| &lane.route);
+        let routes = self.destinations.values().map(|it| &it.route);
         route(&job.host, details, routes).map(|route| route.key.clone())
     }
 
@@ -223,15 +253,15 @@ impl Jobs {
             return;
         }
         let Some(key) = self.route(job, &entry.details) else { return };
-        let matches = |lane: &Lane| lane.route.matches(&job.host, &entry.details);
+        let matches = |it: &Destination| it.route.matches(&job.host, &entry.details);
         let shift = |count: &mut usize| *count = count.saturating_add_signed(by);
         let queue = self.queues.entry(key.clone()).or_default();
         if entry.stalled {
             shift(&mut queue.stalled);
             // A `queued` event does not say which runner group the job needs, so all may try.
-            for (key, _) in self.lanes.iter().filter(|(_, lane)| matches(lane)) {
+            for (key, _) in self.destinations.iter().filter(|(_, it)| matches(it)) {
                 shift(&mut self.queues.entry(key.clone()).or_default().stalled_matching);
-                self.touched.insert(key.clone());
+                self.changed.insert(key.clone());
             }
             return;
         }
@@ -241,10 +271,11 @@ impl Jobs {
         } else {
             queue.waiting.remove(&place);
         }
-        let overflow = self.lanes[&key].overflow.as_ref().and_then(|to| self.lanes.get(to));
+        let overflow =
+            self.destinations[&key].overflow.as_ref().and_then(|to| self.destinations.get(to));
         if overflow.is_some_and(matches) {
             shift(&mut queue.may_overflow);
         }
-        self.touched.insert(key);
+        self.changed.insert(key);
     }
 }

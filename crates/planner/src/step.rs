@@ -1,20 +1,25 @@
-//! What the planner asks for, and the answers that it expects. Every step but `Tell` gets exactly
-//! one [`Outcome`].
+//! The calls that the planner asks for, and the answers that it expects. Every step but `Tell` gets
+//! exactly one [`Outcome`]. A step that calls GitHub carries a rate-limit [`Permit`] as its
+//! `ticket`.
 
 use startline_model::{
     CallError, Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, runner_log::RunnerLog,
 };
 
-use crate::{Claim, ClaimRecord, Ticket};
+use crate::{
+    input::{Claim, ClaimRecord},
+    permits::Permit,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Create the claim, or replace it if it is still as in `over`.
+    /// Create the set's Lease, or replace it if it is still as in `over`.
     WriteClaim {
         key: SetKey,
         over: Option<Claim>,
         record: ClaimRecord,
     },
+    /// Delete the set's Lease.
     ReleaseClaim(Claim),
     /// Read and try the credentials. With a `set`, also find its runner group and try its template.
     Check {
@@ -25,7 +30,7 @@ pub enum Step {
     /// Read GitHub's runner list.
     Audit {
         key: SetKey,
-        ticket: Ticket,
+        ticket: Permit,
     },
     Runner {
         key: SetKey,
@@ -37,9 +42,11 @@ pub enum Step {
         job: JobRef,
         version: String,
     },
-    Tell(Notice),
+    /// Record a warning Event on a ScaleSet.
+    Tell(Warning),
 }
 
+/// A call about one runner.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Create the pod from the set's template. One that exists already counts as created.
@@ -51,22 +58,23 @@ pub enum Action {
     Register {
         set: String,
         pod_uid: String,
-        ticket: Ticket,
+        ticket: Permit,
     },
     /// Read the runner at GitHub. Without an `id`, it is found by its name.
     LookUp {
         id: Option<u64>,
-        ticket: Ticket,
+        ticket: Permit,
     },
     /// Read the end of the runner container's log.
     ReadLog,
     Deregister {
         id: Option<u64>,
-        ticket: Ticket,
+        ticket: Permit,
     },
     Change(Change),
 }
 
+/// A write to a runner's pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     MarkBusy(Option<(JobRef, Box<Job>)>),
@@ -74,11 +82,11 @@ pub enum Change {
     Delete(Grace),
 }
 
-/// How long a deleted pod may take to stop, longest first.
+/// The grace period of a deletion, longest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grace {
-    /// As long as a job may run, whatever the pod's template says. The guard in the pod lets an idle
-    /// runner stop at once, and waits for a job that we have not heard of.
+    /// As long as a job may run, whatever the pod's template says. The pod's preStop hook (the
+    /// guard) lets an idle runner stop at once, and waits for a job that we have not heard of.
     Guarded,
     /// For a pod whose job is over, or cannot be saved.
     Short,
@@ -100,21 +108,21 @@ impl Grace {
 
 /// Something that happened once, for an Event and a metric.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Warning {
     /// The ScaleSet that it concerns, which may be gone.
     pub set: String,
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Notice {
+impl Warning {
     /// A busy runner's container failed.
     pub const RUNNER_DIED: &str = "RunnerDied";
     /// A busy runner's pod vanished, or was ended from outside.
     pub const RUNNER_LOST: &str = "RunnerLost";
     /// A pod was still there long after its job had completed, or its runner had ended.
     pub const RUNNER_HUNG: &str = "RunnerHung";
-    /// The reasons that are no condition's.
+    /// The reasons that no condition has.
     pub const OWN_REASONS: [&str; 3] = [Self::RUNNER_DIED, Self::RUNNER_LOST, Self::RUNNER_HUNG];
 }
 
@@ -123,7 +131,7 @@ pub enum Outcome {
     ClaimWritten { key: SetKey, result: Result<ClaimWrite, CallError> },
     ClaimReleased { key: SetKey, done: bool },
     Checked { key: SetKey, result: Checked },
-    Audited { key: SetKey, ticket: Ticket, result: Result<Vec<ListedRunner>, CallError> },
+    Audited { key: SetKey, ticket: Permit, result: Result<Vec<ListedRunner>, CallError> },
     Runner { key: SetKey, name: RunnerName, result: Done },
     TargetDeleted(JobRef),
 }
@@ -141,17 +149,10 @@ impl Outcome {
     }
 
     /// Why a call for a runner or an audit failed.
-    pub fn setback(&self) -> Option<&CallError> {
+    pub fn error(&self) -> Option<&CallError> {
         match self {
-            Self::Audited { result: Err(setback), .. }
-            | Self::Runner {
-                result:
-                    Done::Created(Err(setback))
-                    | Done::Registered(_, Err(setback))
-                    | Done::LookedUp(_, Err(setback))
-                    | Done::Deregistered(_, Err(setback)),
-                ..
-            } => Some(setback),
+            Self::Audited { result, .. } => result.as_ref().err(),
+            Self::Runner { result, .. } => result.error(),
             _ => None,
         }
     }
@@ -164,9 +165,10 @@ pub enum ClaimWrite {
     Lost(Option<Claim>),
 }
 
+/// The answer to [`Step::Check`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Checked {
-    /// The budgets of the credentials that work.
+    /// The credentials that work, by the ids of their rate limits.
     pub credentials: Vec<String>,
     /// What is wrong with one of several credentials, while another works.
     pub warning: Option<CallError>,
@@ -179,18 +181,38 @@ pub struct Checked {
 pub enum Done {
     /// With the pod's uid. After `Retry` the pod may or may not exist.
     Created(Result<String, CallError>),
-    Registered(Ticket, Result<Registration, CallError>),
+    Registered(Permit, Result<Registration, CallError>),
     /// With `None` if the runner is not registered.
-    LookedUp(Ticket, Result<Option<ListedRunner>, CallError>),
+    LookedUp(Permit, Result<Option<ListedRunner>, CallError>),
     LogRead(RunnerLog),
-    Deregistered(Ticket, Result<Removal, CallError>),
+    Deregistered(Permit, Result<Removal, CallError>),
     Changed(Change, Effect),
+}
+
+impl Done {
+    pub(crate) fn error(&self) -> Option<&CallError> {
+        match self {
+            Self::Created(Err(error))
+            | Self::Registered(_, Err(error))
+            | Self::LookedUp(_, Err(error))
+            | Self::Deregistered(_, Err(error)) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// The permit that the call used, if it went to GitHub.
+    pub(crate) fn permit(&self) -> Option<&Permit> {
+        match self {
+            Self::Registered(it, _) | Self::LookedUp(it, _) | Self::Deregistered(it, _) => Some(it),
+            Self::Created(_) | Self::LogRead(_) | Self::Changed(..) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Registration {
     pub runner_id: u64,
-    /// Why the config did not reach the pod's Secret.
+    /// Why the JIT config did not reach the pod's Secret.
     pub undelivered: Option<CallError>,
 }
 

@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use startline_model::{CallError, Removal, RunnerName, SetKey};
 use startline_planner::{
-    Action, Checked, Done, Effect, Install, Outcome, Planner, Registration, Step, Ticket, Timing,
+    Action, Checked, Done, Effect, Event, Install, Outcome, Permit, Planner, Registration, Step,
+    Timing,
 };
 
 use crate::{
@@ -43,15 +44,15 @@ impl World {
         let mut planner =
             Planner::new(Install { namespace: NAMESPACE.into(), max_runners, timing });
         let Self { cluster, now, .. } = self;
-        cluster.pods.values().for_each(|machine| planner.put_pod(machine.pod.clone(), *now));
-        cluster.sets.values().for_each(|set| planner.put_set(set.clone()));
-        cluster
-            .targets
-            .values()
-            .for_each(|(target, version)| planner.put_target(target, version.clone(), *now));
-        cluster.claims.values().for_each(|claim| planner.put_claim(claim.clone()));
+        let mut handle = |event: Event| planner.handle(event, *now);
+        cluster.pods.values().for_each(|machine| handle(Event::PodApplied(machine.pod.clone())));
+        cluster.sets.values().for_each(|set| handle(Event::SetApplied(set.clone())));
+        cluster.targets.values().for_each(|(target, version)| {
+            handle(Event::TargetApplied { target, version: version.clone() })
+        });
+        cluster.claims.values().for_each(|claim| handle(Event::ClaimApplied(claim.clone())));
         self.agent.planner = Some(planner);
-        self.plan();
+        self.reconcile();
     }
 
     pub fn crash_agent(&mut self) {
@@ -87,12 +88,12 @@ impl World {
     fn tell(&mut self, news: impl FnOnce(&mut Planner, Timestamp)) {
         let Some(planner) = &mut self.agent.planner else { return };
         news(planner, self.now);
-        self.plan();
+        self.reconcile();
     }
 
-    fn plan(&mut self) {
+    fn reconcile(&mut self) {
         let Some(planner) = &mut self.agent.planner else { return };
-        let (steps, wake) = (planner.plan(self.now), planner.next_wake());
+        let (steps, wake) = (planner.reconcile(self.now), planner.next_wake());
         steps.into_iter().for_each(|step| self.take(step));
         if wake.is_some_and(|wake| wake <= self.now) {
             self.break_promise("the planner would spin".into());
@@ -103,7 +104,7 @@ impl World {
             self.agent.alarms.insert(wake);
             self.if_alive(wake, move |world| {
                 world.agent.alarms.remove(&wake);
-                world.plan();
+                world.reconcile();
             });
         }
     }
@@ -141,11 +142,10 @@ impl World {
     fn finish(&mut self, outcome: Outcome) {
         let rates: Vec<_> = (0..self.agent.credentials).map(|account| self.rate(account)).collect();
         self.tell(|planner, now| {
-            rates
-                .into_iter()
-                .enumerate()
-                .for_each(|(account, rate)| planner.put_rate(&account.to_string(), rate));
-            planner.finish(outcome, now);
+            rates.into_iter().enumerate().for_each(|(account, rate)| {
+                planner.handle(Event::RateObserved { credential: &account.to_string(), rate }, now)
+            });
+            planner.handle(Event::StepFinished(outcome), now);
         });
     }
 
@@ -164,14 +164,14 @@ impl World {
                 self.step(release, |result| Outcome::ClaimReleased { key, done: result.is_ok() });
             }
             Step::Check { key, set, .. } => self.check(key, set.is_some()),
-            Step::Audit { key, ticket } => {
+            Step::Audit { key, ticket: permit } => {
                 self.tally.count("audits");
                 self.note_stalls();
-                let account = account(&ticket);
+                let account = account(&permit);
                 let list = move |world: &mut Self| {
                     world.charge(account, Endpoint::Read).map(|()| world.github.list(world.now))
                 };
-                self.step(list, |result| Outcome::Audited { key, ticket, result });
+                self.step(list, |result| Outcome::Audited { key, ticket: permit, result });
             }
             Step::DeleteTarget { job, version } => {
                 let deleted = job.clone();
@@ -214,22 +214,22 @@ impl World {
                 let policy = self.cluster.sets.get(&set).and_then(|set| set.policy.as_ref().ok());
                 let template = policy.map(|policy| policy.template.clone()).unwrap_or_default();
                 let create = sure(|world| world.create_pod(key, name, template));
-                self.step(create, |result| done(Done::Created(result.map(|()| "uid".into()))));
+                self.step(create, |result| done(Done::Created(result)));
             }
-            Action::Register { ticket, .. } => {
-                let (account, registered) = (account(&ticket), name.clone());
+            Action::Register { ticket: permit, .. } => {
+                let (account, registered) = (account(&permit), name.clone());
                 let register = move |world: &mut Self| {
                     world.charge(account, Endpoint::Register)?;
                     Ok(world.github.register(&registered, &key))
                 };
                 self.call(register, |world, result| match result {
                     Ok(id) => world
-                        .hand_over(name, id, |result| done(Done::Registered(ticket, Ok(result)))),
-                    Err(error) => world.finish(done(Done::Registered(ticket, Err(error)))),
+                        .hand_over(name, id, |result| done(Done::Registered(permit, Ok(result)))),
+                    Err(error) => world.finish(done(Done::Registered(permit, Err(error)))),
                 });
             }
-            Action::LookUp { ticket, .. } => {
-                let account = account(&ticket);
+            Action::LookUp { ticket: permit, .. } => {
+                let account = account(&permit);
                 let look_up = move |world: &mut Self| {
                     world.charge(account, Endpoint::Read)?;
                     let row = world.github.look_up(&name, world.now);
@@ -238,7 +238,7 @@ impl World {
                     }
                     Ok(row)
                 };
-                self.step(look_up, |result| done(Done::LookedUp(ticket, result)));
+                self.step(look_up, |result| done(Done::LookedUp(permit, result)));
             }
             Action::ReadLog => {
                 let read = sure(move |world| {
@@ -247,10 +247,10 @@ impl World {
                 });
                 self.step(read, |log| done(Done::LogRead(log.ok().flatten().unwrap_or_default())));
             }
-            Action::Deregister { ticket, .. } => {
-                let account = account(&ticket);
+            Action::Deregister { ticket: permit, .. } => {
+                let account = account(&permit);
                 let deregister = move |world: &mut Self| world.deregister(account, name);
-                self.step(deregister, |result| done(Done::Deregistered(ticket, result)));
+                self.step(deregister, |result| done(Done::Deregistered(permit, result)));
             }
             Action::Change(change) => {
                 let made = change.clone();
@@ -299,8 +299,8 @@ impl World {
     }
 }
 
-fn account(ticket: &Ticket) -> usize {
-    ticket.credential.parse().expect("credentials are named by their index")
+fn account(permit: &Permit) -> usize {
+    permit.credential.parse().expect("credentials are named by their index")
 }
 
 /// An effect that only the network can make fail.

@@ -7,7 +7,7 @@ use startline_model::{
     routing::{Route, destinations},
     schedule::Bounds,
 };
-use startline_planner::{Claim, ClaimRecord, ClaimWrite, Grace, Set};
+use startline_planner::{Claim, ClaimRecord, ClaimWrite, Event, Grace, Set};
 
 use crate::{
     agent::Watch,
@@ -38,12 +38,14 @@ impl Cluster {
 impl World {
     pub fn put_set(&mut self, set: Set) {
         self.cluster.sets.insert(set.route.name.clone(), set.clone());
-        self.show(Watch::Sets, |planner, _| planner.put_set(set));
+        self.show(Watch::Sets, |planner, now| planner.handle(Event::SetApplied(set), now));
     }
 
     pub fn remove_set(&mut self, name: &str) {
         if let Some(set) = self.cluster.sets.remove(name) {
-            self.show(Watch::Sets, move |planner, _| planner.forget_set(&set.route.name));
+            self.show(Watch::Sets, move |planner, now| {
+                planner.handle(Event::SetDeleted { name: &set.route.name }, now)
+            });
         }
     }
 
@@ -71,7 +73,7 @@ impl World {
             let version = self.cluster.next_version();
             self.cluster.targets.insert(job.clone(), (target.clone(), version.clone()));
             self.show(Watch::Targets, move |planner, now| {
-                planner.put_target(&target, version, now)
+                planner.handle(Event::TargetApplied { target: &target, version }, now)
             });
         }
     }
@@ -79,7 +81,9 @@ impl World {
     pub fn delete_target(&mut self, job: JobRef, version: &str) {
         if self.cluster.targets.get(&job).is_some_and(|(_, current)| current == version) {
             self.cluster.targets.remove(&job);
-            self.show(Watch::Targets, move |planner, _| planner.forget_target(&job));
+            self.show(Watch::Targets, move |planner, now| {
+                planner.handle(Event::TargetDeleted(&job), now)
+            });
         }
     }
 
@@ -98,7 +102,7 @@ impl World {
         let claim = Claim { key: key.clone(), uid, version, record };
         self.cluster.claims.insert(key, claim.clone());
         let seen = claim.clone();
-        self.show(Watch::Claims, |planner, _| planner.put_claim(seen));
+        self.show(Watch::Claims, |planner, now| planner.handle(Event::ClaimApplied(seen), now));
         ClaimWrite::Written(claim)
     }
 
@@ -112,6 +116,8 @@ impl World {
         for name in owned.cloned().collect::<Vec<_>>() {
             self.delete_pod(&name, Grace::Guarded);
         }
-        self.show(Watch::Claims, move |planner, _| planner.forget_claim(&claim.key, &claim.uid));
+        self.show(Watch::Claims, move |planner, now| {
+            planner.handle(Event::ClaimDeleted { key: &claim.key, uid: &claim.uid }, now)
+        });
     }
 }

@@ -4,7 +4,7 @@ use startline_model::{
     Problem, Reason, RunnerName, SetKey,
     runner_log::{Ending, RunnerLog},
 };
-use startline_planner::{Change, Disruption, Effect, Exit, Grace, Pod, PodState};
+use startline_planner::{Change, Disruption, Effect, Event, Exit, Grace, Pod, PodState};
 
 use crate::{agent::Watch, world::World};
 
@@ -36,15 +36,18 @@ impl Machine {
 }
 
 impl World {
-    pub fn create_pod(&mut self, key: SetKey, name: RunnerName, template: String) {
-        if self.cluster.pods.contains_key(&name) {
-            return;
+    /// Returns the pod's uid.
+    pub fn create_pod(&mut self, key: SetKey, name: RunnerName, template: String) -> String {
+        if let Some(machine) = self.cluster.pods.get(&name) {
+            return machine.pod.uid.clone();
         }
+        let uid = self.tally.get("pods").to_string();
         self.note("pods", format_args!("{name}"));
         self.cluster.names_used.insert(name.clone());
         let pod = Pod {
             key: key.clone(),
             name: name.clone(),
+            uid: uid.clone(),
             created: self.now,
             template,
             runner_id: None,
@@ -84,6 +87,7 @@ impl World {
             });
             world.boot(name);
         });
+        uid
     }
 
     fn check_caps(&mut self, key: &SetKey) {
@@ -309,14 +313,19 @@ impl World {
             edit(machine);
             let pod = machine.pod.clone();
             self.say(format_args!("pod {name} is {:?}", pod.state));
-            self.show(Watch::Pods, |planner, now| planner.put_pod(pod, now));
+            self.show(Watch::Pods, |planner, now| planner.handle(Event::PodApplied(pod), now));
         }
     }
 
     fn remove_pod(&mut self, name: &RunnerName) {
         if let Some(Machine { pod, .. }) = self.cluster.pods.remove(name) {
             self.say(format_args!("pod {name} is gone"));
-            self.show(Watch::Pods, move |planner, _| planner.forget_pod(&pod.key, &pod.name));
+            self.show(Watch::Pods, move |planner, now| {
+                planner.handle(
+                    Event::PodDeleted { key: &pod.key, name: &pod.name, uid: &pod.uid },
+                    now,
+                )
+            });
         }
     }
 }

@@ -71,7 +71,8 @@ mod tests {
     #[test]
     fn every_promise_holds_under_every_fault() {
         let mut tally = Tally::default();
-        for seed in 0..24 {
+        // Only seed 146 has GitHub refuse to deregister a dead runner.
+        for seed in (0..24).chain([146]) {
             tally.add(&run(seed, 150).unwrap_or_else(|broken| panic!("{broken}")));
         }
         let faults = [

@@ -40,7 +40,7 @@ fn runners_whose_logs_show_a_job_are_not_blamed_for_its_lost_events() {
 }
 
 #[test]
-fn late_word_of_a_short_job_clears_the_set() {
+fn late_news_of_a_short_job_clears_the_set() {
     let mut rig = Rig::new(1, None);
     rig.removal = Removal::Absent;
     let first = rig.oldest_pod();

@@ -1,8 +1,10 @@
 //! The planner's waits at their real lengths, to the second.
 
 mod exits;
+mod released_api;
 mod retiring;
 mod rig;
+mod uids;
 
 use startline_model::{Problem, Reason, Stage};
 use startline_planner::{Exit, Grace, PodState};

@@ -36,6 +36,9 @@ pub struct Rig {
     pub lists_busy: bool,
     /// While this is some, deletions of targets get no answer, and it holds the second of each.
     pub unanswered_deletions: Option<Vec<i64>>,
+    /// The next creation makes the pod `lost`, but its answer does not arrive.
+    pub loses_next_creation: bool,
+    pub lost: Option<Pod>,
 }
 
 impl Rig {
@@ -56,12 +59,18 @@ impl Rig {
             holds_deleted_pods: false,
             lists_busy: true,
             unanswered_deletions: None,
+            loses_next_creation: false,
+            lost: None,
         };
         rig.set_bounds(min, max);
         rig
     }
 
     pub fn set_bounds(&mut self, min: u32, max: Option<u32>) {
+        self.tell(Event::SetApplied(Self::set(min, max)));
+    }
+
+    pub fn set(min: u32, max: Option<u32>) -> Set {
         let (url, labels) = ("github.com/acme".parse().unwrap(), linux());
         let route = Route {
             namespace: "ci".into(),
@@ -81,8 +90,7 @@ impl Rig {
             template: "template".into(),
         };
         let (created, connection) = (Timestamp::UNIX_EPOCH, "connection".into());
-        self.planner.put_set(Set { route, created, connection, policy: Ok(policy) });
-        self.settle();
+        Set { route, created, connection, policy: Ok(policy) }
     }
 
     pub fn job(&mut self, id: u64, stage: Stage, runner: Option<&RunnerName>) {
@@ -91,8 +99,8 @@ impl Rig {
             Sighting { job, runner: runner.map(ToString::to_string), ..Sighting::default() };
         let fact = Fact { job: JobRef { host: "github.com".into(), id }, stage, sighting };
         let stored = Stored { created: self.now, ..Stored::default() };
-        self.planner.put_target(&Target { record: fact.to_record(), stored }, "1".into(), self.now);
-        self.settle();
+        let target = &Target { record: fact.to_record(), stored };
+        self.tell(Event::TargetApplied { target, version: "1".into() });
     }
 
     pub fn oldest_pod(&self) -> RunnerName {
@@ -103,15 +111,24 @@ impl Rig {
     pub fn edit(&mut self, name: &RunnerName, edit: impl FnOnce(&mut Pod)) {
         let pod = self.pods.get_mut(name).unwrap();
         edit(pod);
-        self.planner.put_pod(pod.clone(), self.now);
-        self.settle();
+        let pod = pod.clone();
+        self.tell(Event::PodApplied(pod));
     }
 
     /// Removes a pod with no word of its container's end.
     pub fn vanish(&mut self, name: &RunnerName) {
         let pod = self.pods.remove(name).unwrap();
-        self.planner.forget_pod(&pod.key, name);
+        self.tell(Event::PodDeleted { key: &pod.key, name, uid: &pod.uid });
+    }
+
+    /// Gives the planner an event, and takes its steps until it has no more.
+    pub fn tell(&mut self, event: Event) {
+        self.planner.handle(event, self.now);
         self.settle();
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.planner.report("linux").unwrap().counts
     }
 
     fn row(&self, pod: &Pod) -> ListedRunner {
@@ -129,7 +146,7 @@ impl Rig {
         (report.problem.map(|problem| problem.reason), report.hold.map(|hold| hold.reason))
     }
 
-    /// Plans only when the planner asked to be woken, so a forgotten deadline fails a test.
+    /// Reconciles only when the planner asked to be woken, so a forgotten deadline fails a test.
     pub fn run_to(&mut self, second: i64) {
         let end = Timestamp::from_second(second).unwrap();
         while let Some(wake) = self.planner.next_wake().filter(|wake| *wake <= end) {
@@ -141,13 +158,13 @@ impl Rig {
 
     fn settle(&mut self) {
         loop {
-            let steps = self.planner.plan(self.now);
+            let steps = self.planner.reconcile(self.now);
             if steps.is_empty() {
                 return;
             }
             for step in steps {
                 if let Some(outcome) = self.take(step) {
-                    self.planner.finish(outcome, self.now);
+                    self.planner.handle(Event::StepFinished(outcome), self.now);
                 }
             }
         }
@@ -178,7 +195,7 @@ impl Rig {
                     seconds.push(self.now.as_second());
                     return None;
                 }
-                self.planner.forget_target(&job);
+                self.planner.handle(Event::TargetDeleted(&job), self.now);
                 Outcome::TargetDeleted(job)
             }
             Step::Tell(_) => return None,
@@ -189,25 +206,22 @@ impl Rig {
         match action {
             Action::Create { .. } => {
                 self.created.push(self.now.as_second());
+                if std::mem::take(&mut self.loses_next_creation) {
+                    let uid = "lost".into();
+                    self.lost = Some(Pod {
+                        uid,
+                        runner_id: None,
+                        state: PodState::Starting,
+                        ..self.new_pod(key, name)
+                    });
+                    return Done::Created(Err(CallError::Retry("the connection broke".into())));
+                }
                 Done::Created(Ok("uid".into()))
             }
             Action::Register { ticket, .. } => {
-                let pod = Pod {
-                    key: key.clone(),
-                    name: name.clone(),
-                    created: self.now,
-                    template: "template".into(),
-                    runner_id: Some(name.serial()),
-                    busy: false,
-                    job_id: None,
-                    retiring: None,
-                    deleting: None,
-                    state: self.fate.clone(),
-                    disruption: None,
-                    stops_itself: false,
-                };
+                let pod = self.new_pod(key, name);
                 self.pods.insert(name.clone(), pod.clone());
-                self.planner.put_pod(pod, self.now);
+                self.planner.handle(Event::PodApplied(pod), self.now);
                 Done::Registered(
                     ticket,
                     Ok(Registration { runner_id: name.serial(), undelivered: None }),
@@ -233,6 +247,24 @@ impl Rig {
         }
     }
 
+    fn new_pod(&self, key: &SetKey, name: &RunnerName) -> Pod {
+        Pod {
+            key: key.clone(),
+            name: name.clone(),
+            uid: "uid".into(),
+            created: self.now,
+            template: "template".into(),
+            runner_id: Some(name.serial()),
+            busy: false,
+            job_id: None,
+            retiring: None,
+            deleting: None,
+            state: self.fate.clone(),
+            disruption: None,
+            stops_itself: false,
+        }
+    }
+
     fn delete(&mut self, key: &SetKey, name: &RunnerName, grace: Grace) {
         self.deleted.push((self.now.as_second(), grace));
         let has_ended = matches!(self.pods[name].state, PodState::Ended(_));
@@ -243,9 +275,9 @@ impl Rig {
         if !has_ended && grace != Grace::Force {
             let state = PodState::Ended(Exit { code: Some(0), cause: "Completed".into() });
             let deleting = Some(grace.seconds().into());
-            self.planner.put_pod(Pod { state, deleting, ..pod }, self.now);
+            self.planner.handle(Event::PodApplied(Pod { state, deleting, ..pod }), self.now);
         }
-        self.planner.forget_pod(key, name);
+        self.planner.handle(Event::PodDeleted { key, name, uid: "uid" }, self.now);
     }
 }
 

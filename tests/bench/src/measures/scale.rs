@@ -59,7 +59,7 @@ pub async fn measure(size: Size) {
     report::line("CPU per event, agent and function", report::time(&large));
     report::ratio("  at a tenth of the size", &large, &small, Some(1.5));
     report::line("the same with all pods and jobs in one set", report::time(&single));
-    report::ratio("  at a tenth of the size, in 20 sets", &single, &small, None);
+    report::ratio("  at a tenth of the size, in 20 sets", &single, &small, Some(1.2));
 
     let [_, mut fleet, _] = fleets;
     let (mut peak, mut restarts) = (usage::peak(fleet.agent.id()), Runs::default());

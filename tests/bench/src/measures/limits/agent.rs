@@ -10,8 +10,8 @@ use startline_model::{
     schedule::{Bounds, Timetable},
 };
 use startline_planner::{
-    Action, Checked, Claim, ClaimWrite, Done, Install, Outcome, Planner, Pod, PodState, Policy,
-    Registration, Set, Step, Ticket, Timing,
+    Action, Checked, Claim, ClaimWrite, Done, Event, Install, Outcome, Permit, Planner, Pod,
+    PodState, Policy, Registration, Set, Step, Timing,
 };
 
 use super::{GITHUB_TAKES, START, github::Github};
@@ -24,7 +24,7 @@ struct Agent<'a> {
     planner: Planner,
     github: &'a mut Github,
     now: Timestamp,
-    under_way: BTreeMap<Timestamp, Vec<Outcome>>,
+    in_flight: BTreeMap<Timestamp, Vec<Outcome>>,
     waiting: Vec<JobRef>,
     runners: Vec<ListedRunner>,
 }
@@ -34,17 +34,18 @@ pub fn register_all(jobs: usize, github: &mut Github) -> Timestamp {
     let install =
         Install { namespace: NAMESPACE.into(), max_runners: None, timing: Timing::default() };
     let mut planner = Planner::new(install);
-    planner.put_set(set());
+    planner.handle(Event::SetApplied(set()), START);
     let queue = |id| {
         let mut fact = sample_fact();
         fact.job.id = id;
         let stored = Stored { created: START, stages: Default::default() };
-        planner.put_target(&Target { record: fact.to_record(), stored }, "1".into(), START);
+        let target = &Target { record: fact.to_record(), stored };
+        planner.handle(Event::TargetApplied { target, version: "1".into() }, START);
         fact.job
     };
     let waiting = (0..jobs as u64).rev().map(queue).collect();
-    let (under_way, runners) = Default::default();
-    let mut agent = Agent { planner, github, now: START, under_way, waiting, runners };
+    let (in_flight, runners) = Default::default();
+    let mut agent = Agent { planner, github, now: START, in_flight, waiting, runners };
     while !agent.waiting.is_empty() {
         agent.advance();
     }
@@ -71,21 +72,22 @@ fn set() -> Set {
 
 impl Agent<'_> {
     fn advance(&mut self) {
-        for step in self.planner.plan(self.now) {
+        for step in self.planner.reconcile(self.now) {
             let (takes, outcome) = self.take(step);
-            self.under_way.entry(self.now + takes).or_default().push(outcome);
+            self.in_flight.entry(self.now + takes).or_default().push(outcome);
         }
         let next =
-            self.under_way.keys().next().copied().into_iter().chain(self.planner.next_wake());
+            self.in_flight.keys().next().copied().into_iter().chain(self.planner.next_wake());
         self.now = next.min().expect("the planner has more to do");
         for account in 0..self.github.credentials() {
-            self.planner.put_rate(&account.to_string(), self.github.rate(account));
+            let (credential, rate) = (&account.to_string(), self.github.rate(account));
+            self.planner.handle(Event::RateObserved { credential, rate }, self.now);
         }
-        for outcome in self.under_way.remove(&self.now).unwrap_or_default() {
+        for outcome in self.in_flight.remove(&self.now).unwrap_or_default() {
             if let Outcome::Runner { key, name, result: Done::Registered(_, Ok(_)) } = &outcome {
                 self.take_a_job(key, name);
             }
-            self.planner.finish(outcome, self.now);
+            self.planner.handle(Event::StepFinished(outcome), self.now);
         }
     }
 
@@ -130,11 +132,12 @@ impl Agent<'_> {
     /// The runner takes the oldest job and keeps it, so that audits have a long list to pay for.
     fn take_a_job(&mut self, key: &SetKey, name: &RunnerName) {
         let (job, id) = (self.waiting.pop().expect("no more runners than jobs"), name.serial());
-        self.planner.forget_target(&job);
+        self.planner.handle(Event::TargetDeleted(&job), self.now);
         self.runners.push(ListedRunner { id, name: name.to_string(), online: true, busy: true });
         let pod = Pod {
             key: key.clone(),
             name: name.clone(),
+            uid: "uid".into(),
             created: self.now,
             template: String::new(),
             runner_id: Some(id),
@@ -146,10 +149,10 @@ impl Agent<'_> {
             disruption: None,
             stops_itself: false,
         };
-        self.planner.put_pod(pod, self.now);
+        self.planner.handle(Event::PodApplied(pod), self.now);
     }
 }
 
-fn account(ticket: &Ticket) -> usize {
-    ticket.credential.parse().expect("credentials are named by their index")
+fn account(permit: &Permit) -> usize {
+    permit.credential.parse().expect("credentials are named by their index")
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use startline_model::{JobRef, RunnerName, Stage};
 use startline_planner::Planner;
 
-use super::feed::StoredTarget;
+use super::watches::StoredTarget;
 use crate::metrics::Metrics;
 
 #[derive(Clone, Copy, Default)]
@@ -17,11 +17,12 @@ struct Counted {
 }
 
 #[derive(Default)]
-pub struct JobMeter(HashMap<JobRef, Counted>);
+pub struct JobMetrics(HashMap<JobRef, Counted>);
 
-impl JobMeter {
-    /// Without `metrics`, only remembers: what is listed at the start was the last leader's to count.
-    pub fn see(&mut self, stored: &StoredTarget, planner: &Planner, metrics: Option<&Metrics>) {
+impl JobMetrics {
+    /// Without `metrics`, only remembers: what is listed at the start was the last leader's to
+    /// count.
+    pub fn observe(&mut self, stored: &StoredTarget, planner: &Planner, metrics: Option<&Metrics>) {
         let record = &stored.target.record;
         let now = Counted {
             queued: record.queued.is_some(),

@@ -1,4 +1,4 @@
-//! Hands out the right to call GitHub, over all credentials.
+//! Rate-limit permits for calls to GitHub, over all credentials.
 
 use std::collections::BTreeMap;
 
@@ -11,23 +11,23 @@ use startline_model::{
 /// GitHub's limit per repository, organization or enterprise, whatever the credential.
 const REGISTRATIONS_PER_SCOPE: (usize, SignedDuration) = (1500, SignedDuration::from_secs(301));
 
-/// The right to one call with one credential. It comes back with the call's outcome.
+/// The right to make one call with one credential. It comes back with the call's outcome.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ticket {
+pub struct Permit {
     pub credential: String,
     call: Call,
     scope: Option<GithubUrl>,
 }
 
 #[derive(Debug, Default)]
-pub struct Budgets {
+pub struct Permits {
     credentials: BTreeMap<String, Budget>,
     scopes: BTreeMap<GithubUrl, Pace>,
-    /// Breaks ties between credentials, so that a trickle of calls is spread too.
-    turn: usize,
+    /// Counts permits, to use the credentials in rotation even when none is near its limit.
+    issued: usize,
 }
 
-impl Budgets {
+impl Permits {
     pub fn observe(&mut self, credential: &str, rate: Rate) {
         self.budget(credential).observe(rate);
     }
@@ -36,19 +36,20 @@ impl Budgets {
         self.credentials.iter().map(|(credential, budget)| (credential.as_str(), budget.rate()))
     }
 
-    /// The smallest hourly limit of a credential, if it has one.
-    pub fn hourly_limit(&self, credential: &str) -> Option<u32> {
-        self.credentials.get(credential)?.rate().budgets.values().map(|window| window.limit).min()
+    /// The smallest hourly limit of the permit's credential, if it has one.
+    pub fn hourly_limit(&self, permit: &Permit) -> Option<u32> {
+        let windows = self.credentials.get(&permit.credential)?.rate().budgets.values();
+        windows.map(|window| window.limit).min()
     }
 
-    /// A ticket from one of `credentials`, or the shortest wait. Registrations name their `scope`.
-    pub fn grant(
+    /// A permit for one of `credentials`, or the shortest wait. A registration names its `scope`.
+    pub fn acquire(
         &mut self,
         call: Call,
         credentials: &[String],
         scope: Option<&GithubUrl>,
         now: Timestamp,
-    ) -> Result<Ticket, Wait> {
+    ) -> Result<Permit, Wait> {
         let credential = self.choose(call, credentials, now)?;
         let scope = scope.filter(|_| self.budget(credential).is_limited()).cloned();
         if let Some(scope) = &scope {
@@ -58,15 +59,14 @@ impl Budgets {
             pace.begin();
         }
         self.budget(credential).begin(call);
-        self.turn = self.turn.wrapping_add(1);
-        Ok(Ticket { credential: credential.to_owned(), call, scope })
+        self.issued = self.issued.wrapping_add(1);
+        Ok(Permit { credential: credential.to_owned(), call, scope })
     }
 
-    /// `made` is false if the ticket was not used.
-    pub fn redeem(&mut self, ticket: &Ticket, made: bool, now: Timestamp) {
-        self.budget(&ticket.credential).end(ticket.call, made, now);
-        if let Some(pace) = ticket.scope.as_ref().and_then(|scope| self.scopes.get_mut(scope)) {
-            pace.end(made, now);
+    pub fn release(&mut self, permit: &Permit, was_used: bool, now: Timestamp) {
+        self.budget(&permit.credential).end(permit.call, was_used, now);
+        if let Some(pace) = permit.scope.as_ref().and_then(|scope| self.scopes.get_mut(scope)) {
+            pace.end(was_used, now);
         }
     }
 
@@ -77,7 +77,7 @@ impl Budgets {
         now: Timestamp,
     ) -> Result<&'a str, Wait> {
         let mut shortest = None;
-        let first = self.turn.checked_rem(from.len()).unwrap_or_default();
+        let first = self.issued.checked_rem(from.len()).unwrap_or_default();
         for credential in from[first..].iter().chain(&from[..first]) {
             match self.budget(credential).allows(call, now) {
                 Ok(()) => return Ok(credential),

@@ -1,4 +1,4 @@
-//! The watches that feed a term.
+//! The leader's watches.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,19 +15,20 @@ use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
 
 use crate::{
     context::{Context, call},
-    watch::{Seen, follow},
+    watch::{Watched, watch},
 };
 
-/// How many watches must have listed before anything is planned.
+/// How many watches must have listed before anything is reconciled.
 pub const WATCHES: usize = 6;
 
-pub enum News {
-    Set(Seen<String, Box<ScaleSet>>),
-    Target(Seen<JobRef, Box<StoredTarget>>),
-    Claim(Seen<(SetKey, String), Claim>),
-    Pod(Seen<(SetKey, RunnerName), Pod>),
-    Secret(Seen<String, String>),
-    ConfigMap(Seen<String, String>),
+pub enum WatchEvent {
+    Set(Watched<String, Box<ScaleSet>>),
+    Target(Watched<JobRef, Box<StoredTarget>>),
+    Claim(Watched<(SetKey, String), Claim>),
+    /// A pod's id is its set's key, its name and its uid.
+    Pod(Watched<(SetKey, RunnerName, String), Pod>),
+    Secret(Watched<String, String>),
+    ConfigMap(Watched<String, String>),
     /// The fields that the cluster's CRDs lack.
     Crds(Vec<String>),
 }
@@ -40,29 +41,34 @@ pub struct StoredTarget {
 
 /// The watches end when the returned set is dropped. Each begins with a fresh list, so a new leader
 /// sees all that the last one did.
-pub fn start(context: &Arc<Context>, news: &UnboundedSender<News>) -> JoinSet<()> {
-    fn teller<S>(news: &UnboundedSender<News>, wrap: fn(S) -> News) -> impl Fn(S) + use<S> {
-        let news = news.clone();
-        move |seen| _ = news.send(wrap(seen))
+pub fn start(context: &Arc<Context>, events: &UnboundedSender<WatchEvent>) -> JoinSet<()> {
+    fn sender<S>(
+        events: &UnboundedSender<WatchEvent>,
+        wrap: fn(S) -> WatchEvent,
+    ) -> impl Fn(S) + use<S> {
+        let events = events.clone();
+        move |seen| _ = events.send(wrap(seen))
     }
     fn name<K: ResourceExt>(object: K) -> Option<(String, String)> {
         Some((object.name_any(), object.name_any()))
     }
     let set = |set: ScaleSet| Some((set.name_any(), Box::new(set)));
     let claim = |lease: Lease| observe::claim(&lease).map(|c| ((c.key.clone(), c.uid.clone()), c));
-    let pod = |pod: PodObject| observe::pod(&pod).map(|p| ((p.key.clone(), p.name.clone()), p));
+    let pod = |pod: PodObject| {
+        observe::pod(&pod).map(|p| ((p.key.clone(), p.name.clone(), p.uid.clone()), p))
+    };
     let (secrets, maps) =
         (context.own::<PartialObjectMeta<Secret>>(), context.own::<PartialObjectMeta<ConfigMap>>());
 
     let mut watches = JoinSet::new();
-    watches.spawn(follow(context.own(), "", set, teller(news, News::Set)));
-    watches.spawn(follow(context.own(), "", target, teller(news, News::Target)));
-    watches.spawn(follow(context.runners(), names::KEY, claim, teller(news, News::Claim)));
-    watches.spawn(follow(context.runners(), names::KEY, pod, teller(news, News::Pod)));
+    watches.spawn(watch(context.own(), "", set, sender(events, WatchEvent::Set)));
+    watches.spawn(watch(context.own(), "", target, sender(events, WatchEvent::Target)));
+    watches.spawn(watch(context.runners(), names::KEY, claim, sender(events, WatchEvent::Claim)));
+    watches.spawn(watch(context.runners(), names::KEY, pod, sender(events, WatchEvent::Pod)));
     // Only names and versions, and none of the runners' own Secrets.
-    watches.spawn(follow(secrets, names::WITHOUT_KEY, name, teller(news, News::Secret)));
-    watches.spawn(follow(maps, "", name, teller(news, News::ConfigMap)));
-    watches.spawn(compare_crds(context.clone(), teller(news, News::Crds)));
+    watches.spawn(watch(secrets, names::WITHOUT_KEY, name, sender(events, WatchEvent::Secret)));
+    watches.spawn(watch(maps, "", name, sender(events, WatchEvent::ConfigMap)));
+    watches.spawn(compare_crds(context.clone(), sender(events, WatchEvent::Crds)));
     watches
 }
 
@@ -75,12 +81,12 @@ fn target(object: ScaleTarget) -> Option<(JobRef, Box<StoredTarget>)> {
     Some((job, Box::new(StoredTarget { target: object.into(), version, recovered })))
 }
 
-async fn compare_crds(context: Arc<Context>, tell: impl Fn(Vec<String>)) {
+async fn compare_crds(context: Arc<Context>, send: impl Fn(Vec<String>)) {
     loop {
         // The API server publishes a CRD's schema a moment after it serves it.
         let missing = call(crds::missing_fields(&context.kube)).await;
         let is_current = missing.as_ref().is_ok_and(Vec::is_empty);
-        missing.into_iter().for_each(&tell);
+        missing.into_iter().for_each(&send);
         tokio::time::sleep(Duration::from_secs(if is_current { 300 } else { 10 })).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Sending each step on its way, and bringing its outcome back.
+//! Runs each of the planner's steps as a task, and gives its outcome back to the planner.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 use startline_model::{CallError, Reason, RunnerName, SetKey};
 use startline_observe::{Recipe, connection::naming};
-use startline_planner::{Action, Done, Notice, Outcome, Step, Ticket};
+use startline_planner::{Action, Done, Event, Outcome, Permit, Step, Warning};
 use tokio::{sync::Semaphore, task::JoinError};
 
-use super::Term;
+use super::Leadership;
 use crate::{
     status::Written,
     steps::{self, Access, Account, check, claims, pods, runners},
@@ -17,6 +17,7 @@ use crate::{
 
 const CHECKS_AT_ONCE: usize = 8;
 
+/// What a task returns.
 pub enum Finished {
     Step(Outcome),
     Check(Outcome, Access),
@@ -24,11 +25,11 @@ pub enum Finished {
     Event,
 }
 
-impl Term {
+impl Leadership {
     pub(super) fn dispatch(&mut self, step: Step) {
         let context = self.context.clone();
         let outcome = match step {
-            Step::Tell(notice) => return self.tell(&notice),
+            Step::Tell(warning) => return self.record_warning(&warning),
             Step::Check { key, connection, set } => return self.check(key, connection, set),
             Step::WriteClaim { key, over, record } => async move {
                 let result = claims::write(&context, &key, over, record).await;
@@ -45,13 +46,13 @@ impl Term {
                 Outcome::TargetDeleted(job)
             }
             .boxed(),
-            Step::Audit { key, ticket } => {
-                let account = self.account(&key, &ticket);
+            Step::Audit { key, ticket: permit } => {
+                let account = self.account(&key, &permit);
                 let list = async move {
                     let (_, Account { client, secret, .. }) = account?;
                     client.runners().await.map_err(|error| naming(&secret, error))
                 };
-                list.map(|result| Outcome::Audited { key, ticket, result }).boxed()
+                list.map(|result| Outcome::Audited { key, ticket: permit, result }).boxed()
             }
             Step::Runner { key, name, action } => {
                 let done = self.act(key.clone(), name.clone(), action);
@@ -70,34 +71,34 @@ impl Term {
                     .map(Done::Created)
                     .boxed()
             }
-            Action::Register { set, pod_uid, ticket } => {
-                let (recipe, account) = (self.recipe(&set), self.account(&key, &ticket));
+            Action::Register { set, pod_uid, ticket: permit } => {
+                let (recipe, account) = (self.recipe(&set), self.account(&key, &permit));
                 let register = async move {
                     let (recipe, (access, account)) = (recipe?, account?);
-                    let newcomer = runners::Newcomer {
+                    let runner = runners::NewRunner {
                         key: &key,
                         name: &name,
                         pod_uid: &pod_uid,
                         recipe: &recipe,
                     };
-                    let registered = runners::register(&context, &access, &account, newcomer).await;
+                    let registered = runners::register(&context, &access, &account, runner).await;
                     registered.inspect(|_| context.metrics.runner_started(&set))
                 };
-                register.map(|result| Done::Registered(ticket, result)).boxed()
+                register.map(|result| Done::Registered(permit, result)).boxed()
             }
-            Action::LookUp { id, ticket } => {
-                let account = self.account(&key, &ticket);
+            Action::LookUp { id, ticket: permit } => {
+                let account = self.account(&key, &permit);
                 let look_up = async move {
                     let (_, Account { client, secret, .. }) = account?;
                     client.runner(name.as_str(), id).await.map_err(|error| naming(&secret, error))
                 };
-                look_up.map(|result| Done::LookedUp(ticket, result)).boxed()
+                look_up.map(|result| Done::LookedUp(permit, result)).boxed()
             }
             Action::ReadLog => {
                 async move { Done::LogRead(pods::read_log(&context, &name).await) }.boxed()
             }
-            Action::Deregister { id, ticket } => {
-                let account = self.account(&key, &ticket);
+            Action::Deregister { id, ticket: permit } => {
+                let account = self.account(&key, &permit);
                 let deregister = async move {
                     let (_, Account { client, secret, .. }) = account?;
                     let removal = client.deregister(name.as_str(), id).await;
@@ -105,7 +106,7 @@ impl Term {
                     tracing::info!(runner = %name, answer = ?removal, "asked to deregister a runner");
                     Ok(removal)
                 };
-                deregister.map(|result| Done::Deregistered(ticket, result)).boxed()
+                deregister.map(|result| Done::Deregistered(permit, result)).boxed()
             }
             Action::Change(change) => async move {
                 let effect = pods::change(&context, &name, &change).await;
@@ -128,21 +129,22 @@ impl Term {
         });
     }
 
-    fn tell(&mut self, Notice { set, reason, message }: &Notice) {
+    fn record_warning(&mut self, Warning { set, reason, message }: &Warning) {
         tracing::warn!(set, reason, "{message}");
         if self.sets.contains_key(set) {
             self.context.metrics.failure(set, reason);
         }
-        if let Some(event) = self.board.warn(set, reason, message, Timestamp::now()) {
+        if let Some(event) = self.statuses.warn(set, reason, message, Timestamp::now()) {
             self.calls.spawn(event.map(|()| Finished::Event));
         }
     }
 
     pub(super) fn finish(&mut self, finished: Result<Finished, JoinError>) {
-        // The planner would wait for a lost outcome for ever. A new process starts from the cluster.
+        // The planner would wait for a lost outcome for ever. A new process starts from the
+        // cluster.
         let outcome = match finished.expect("a call panicked") {
             Finished::Event => return,
-            Finished::Status(written) => return self.board.written(written, Timestamp::now()),
+            Finished::Status(written) => return self.statuses.written(written, Timestamp::now()),
             Finished::Step(outcome) => outcome,
             Finished::Check(outcome, access) => {
                 if let Some(key) = outcome.key().filter(|_| !access.accounts.is_empty()) {
@@ -151,19 +153,19 @@ impl Term {
                 outcome
             }
         };
-        if let Some((key, error)) = outcome.key().zip(outcome.setback()) {
-            self.note_failure(key, error);
+        if let Some((key, error)) = outcome.key().zip(outcome.error()) {
+            self.log_failure(key, error);
         }
-        let access = outcome.key().and_then(|key| self.access.get(key));
+        let access = outcome.key().and_then(|key| self.access.get(key).cloned());
         for account in access.iter().flat_map(|access| &access.accounts) {
             let rate = account.client.rate();
             self.context.metrics.rate(&account.secret, &rate);
-            self.planner.put_rate(&account.budget, rate);
+            self.handle(Event::RateObserved { credential: &account.budget, rate });
         }
-        self.planner.finish(outcome, Timestamp::now());
+        self.handle(Event::StepFinished(outcome));
     }
 
-    fn note_failure(&self, key: &SetKey, error: &CallError) {
+    fn log_failure(&self, key: &SetKey, error: &CallError) {
         let set = self.planner.holder(key);
         tracing::warn!(%key, set, error = %error, "a call failed");
         let reason = match error {
@@ -179,11 +181,11 @@ impl Term {
         recipe.ok_or_else(|| CallError::Retry(format!("ScaleSet {set} has changed")))
     }
 
-    fn account(&self, key: &SetKey, ticket: &Ticket) -> Result<(Arc<Access>, Account), CallError> {
+    fn account(&self, key: &SetKey, permit: &Permit) -> Result<(Arc<Access>, Account), CallError> {
         let found = self
             .access
             .get(key)
-            .and_then(|access| Some((access.clone(), access.account(&ticket.credential)?.clone())));
+            .and_then(|access| Some((access.clone(), access.account(&permit.credential)?.clone())));
         found.ok_or_else(|| CallError::Retry("no credential has been read yet".into()))
     }
 }

@@ -1,0 +1,81 @@
+//! Passes what the watches show on to the planner, the status writer and the metrics.
+
+use kube::ResourceExt;
+use startline_cluster::ScaleSet;
+use startline_observe::{SetView, connection::Connection};
+use startline_planner::Event;
+
+use super::{Leadership, watches::WatchEvent};
+use crate::{Mode, watch::Watched};
+
+impl Leadership {
+    pub(super) fn handle_watch_event(&mut self, event: WatchEvent) {
+        let kind = std::mem::discriminant(&event);
+        match event {
+            WatchEvent::Set(Watched::Listed)
+            | WatchEvent::Target(Watched::Listed)
+            | WatchEvent::Claim(Watched::Listed)
+            | WatchEvent::Pod(Watched::Listed)
+            | WatchEvent::Secret(Watched::Listed)
+            | WatchEvent::ConfigMap(Watched::Listed) => _ = self.listed.insert(kind),
+            WatchEvent::Set(_) if self.mode == Mode::Drain => {}
+            WatchEvent::Set(Watched::Applied(object)) => self.apply_set(&object),
+            WatchEvent::Set(Watched::Deleted(name)) => {
+                self.sets.remove(&name);
+                self.statuses.forget(&name);
+                self.handle(Event::SetDeleted { name: &name });
+            }
+            WatchEvent::Target(Watched::Applied(stored)) => {
+                let metrics = self.listed.contains(&kind).then_some(&self.context.metrics);
+                self.job_metrics.observe(&stored, &self.planner, metrics);
+                self.handle(Event::TargetApplied {
+                    target: &stored.target,
+                    version: stored.version,
+                });
+            }
+            WatchEvent::Target(Watched::Deleted(job)) => {
+                self.job_metrics.forget(&job);
+                self.handle(Event::TargetDeleted(&job));
+            }
+            WatchEvent::Claim(Watched::Applied(claim)) => self.handle(Event::ClaimApplied(claim)),
+            WatchEvent::Claim(Watched::Deleted((key, uid))) => {
+                self.handle(Event::ClaimDeleted { key: &key, uid: &uid })
+            }
+            WatchEvent::Pod(Watched::Applied(pod)) => self.handle(Event::PodApplied(pod)),
+            WatchEvent::Pod(Watched::Deleted((key, name, uid))) => {
+                self.handle(Event::PodDeleted { key: &key, name: &name, uid: &uid })
+            }
+            WatchEvent::Secret(Watched::Applied(name) | Watched::Deleted(name)) => {
+                self.check_again(|connection| connection.names_secret(&name));
+            }
+            WatchEvent::ConfigMap(Watched::Applied(name) | Watched::Deleted(name)) => {
+                self.check_again(|connection| connection.names_config_map(&name));
+            }
+            WatchEvent::Crds(missing) => self.statuses.crds_lack(&missing),
+        }
+    }
+
+    fn apply_set(&mut self, object: &ScaleSet) {
+        // Most changes to a set are our own writes to its status.
+        if self.statuses.is_current(object) {
+            return;
+        }
+        let view = SetView::new(object);
+        self.statuses.put(object, view.as_ref().ok().map(|view| view.set.route.key.clone()));
+        match &view {
+            Ok(view) => self.handle(Event::SetApplied(view.set.clone())),
+            Err(_) => self.handle(Event::SetDeleted { name: &object.name_any() }),
+        }
+        self.sets.insert(object.name_any(), view);
+    }
+
+    fn check_again(&mut self, is_affected: impl Fn(&Connection) -> bool) {
+        for view in self.sets.values().flatten() {
+            let is_held = self.planner.holder(&view.set.route.key) == Some(&view.set.route.name);
+            if is_held && view.connection.as_ref().is_some_and(&is_affected) {
+                self.planner
+                    .handle(Event::ReferenceChanged(&view.set.route.key), jiff::Timestamp::now());
+            }
+        }
+    }
+}

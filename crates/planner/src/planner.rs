@@ -1,0 +1,333 @@
+//! The planner: it passes each event to the set that it concerns, and reconciles the sets that are
+//! due.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+};
+
+use jiff::Timestamp;
+use startline_model::{
+    CallError, JobRef, ListedRunner, Problem, Rate, Reason, RunnerName, SetKey, Target,
+    routing::Route,
+};
+
+use crate::{
+    clock::Clock,
+    context::Context,
+    event::Event,
+    input::{Install, Set},
+    jobs::{Destination, Jobs},
+    overflow::Overflows,
+    permits::{Permit, Permits},
+    report::Report,
+    set::{ScaleSet, audit, demand::OtherSets},
+    start_queue::StartQueue,
+    step::{Outcome, Step},
+    work_queue::WorkQueue,
+};
+
+#[derive(Debug)]
+pub struct Planner {
+    install: Install,
+    /// Every ScaleSet object by name, duplicates included.
+    specs: BTreeMap<String, Set>,
+    /// One for each key that has a ScaleSet object, a Lease or a pod.
+    sets: BTreeMap<SetKey, ScaleSet>,
+    jobs: Jobs,
+    /// A ScaleSet object came, went or changed since the jobs were last routed.
+    are_routes_stale: bool,
+    overflows: Overflows,
+    permits: Permits,
+    starts: StartQueue,
+    queue: WorkQueue<SetKey>,
+    /// Sets to reconcile again when a rate-limit permit is freed.
+    awaiting_permit: BTreeSet<SetKey>,
+    /// The sets that share each audit in flight, by the set that asked for it.
+    audits: BTreeMap<SetKey, Vec<SetKey>>,
+    /// Sets whose reports may have changed.
+    changed: BTreeSet<SetKey>,
+}
+
+impl Planner {
+    pub fn new(install: Install) -> Self {
+        Self {
+            install,
+            specs: BTreeMap::new(),
+            sets: BTreeMap::new(),
+            jobs: Jobs::default(),
+            are_routes_stale: false,
+            overflows: Overflows::default(),
+            permits: Permits::default(),
+            starts: StartQueue::default(),
+            queue: WorkQueue::default(),
+            awaiting_permit: BTreeSet::new(),
+            audits: BTreeMap::new(),
+            changed: BTreeSet::new(),
+        }
+    }
+
+    /// Takes in an event. Nothing is decided until [`Planner::reconcile`].
+    pub fn handle(&mut self, event: Event, now: Timestamp) {
+        match event {
+            Event::SetApplied(spec) => self.replace_spec(&spec.route.name.clone(), Some(spec)),
+            Event::SetDeleted { name } => self.replace_spec(name, None),
+            Event::ReferenceChanged(key) => self.enqueue(key).recheck(),
+            Event::ClaimApplied(claim) => {
+                let key = claim.key.clone();
+                self.enqueue(&key).lease_mut().observe(claim);
+                self.choose_holder(&key);
+            }
+            Event::ClaimDeleted { key, uid } => self.enqueue(key).lease_mut().deleted(uid),
+            Event::TargetApplied { target, version } => self.apply_target(target, version, now),
+            Event::TargetDeleted(job) => self.jobs.delete(job),
+            Event::PodApplied(pod) if pod.name.belongs_to(&self.install.namespace) => {
+                let job = self.jobs.assignment(&pod.name);
+                self.enqueue(&pod.key).observe_pod(&pod, job, now);
+            }
+            Event::PodApplied(_) => {}
+            Event::PodDeleted { key, name, uid } => self.enqueue(key).pod_deleted(name, uid),
+            Event::RateObserved { credential, rate } => self.permits.observe(credential, rate),
+            Event::StepFinished(outcome) => self.step_finished(outcome, now),
+        }
+    }
+
+    /// The steps to take now. Call it only once every set, claim, target and pod has been listed.
+    pub fn reconcile(&mut self, now: Timestamp) -> Vec<Step> {
+        let mut steps = Vec::new();
+        self.queue.advance_to(now);
+        loop {
+            self.update_routes(now);
+            self.queue.add(self.jobs.take_changed());
+            while let Some(key) = self.queue.pop() {
+                self.reconcile_set(&key, now, &mut steps);
+            }
+            let was_at_cap = self.starts.is_at_cap();
+            let mut cx =
+                Context::new(&self.install, &self.jobs, &mut self.permits, &mut steps, now);
+            self.changed.extend(self.starts.run(&mut self.sets, &mut cx));
+            if self.starts.is_at_cap() == was_at_cap {
+                break;
+            }
+            // Every set gives up its idle runners while jobs wait for the cap, or now gets them
+            // back.
+            self.queue.add(self.sets.keys().cloned());
+        }
+        while let Some((job, version)) = self.jobs.take_expired(now) {
+            steps.push(Step::DeleteTarget { job, version });
+        }
+        steps
+    }
+
+    /// When to reconcile again if nothing happens.
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        let deadlines = [self.queue.next_deadline(), self.starts.next_deadline()];
+        deadlines.into_iter().flatten().chain(self.jobs.next_expiry()).min()
+    }
+
+    /// Starts no more runners. Starts in progress are finished, since no other process could.
+    pub fn stop_starting(&mut self) {
+        self.starts.stop();
+    }
+
+    /// The keys whose sets' reports may have changed since the last call.
+    pub fn take_changed(&mut self) -> BTreeSet<SetKey> {
+        take(&mut self.changed)
+    }
+
+    /// The state of the ScaleSet with this name, as of the last reconcile.
+    pub fn report(&self, name: &str) -> Option<Report> {
+        let key = &self.specs.get(name)?.route.key;
+        let (set, holder) = (self.sets.get(key)?, self.holder(key)?);
+        if holder != name {
+            return Some(Report::duplicate(key, holder));
+        }
+        let report = set.report(&self.jobs, self.starts.throttle(key), &self.install);
+        let missing = set.setup().overflow_to().filter(|to| !self.specs.contains_key(*to));
+        let missing = missing.map(|to| {
+            let message =
+                format!("spec.overflow.to: there is no ScaleSet {to}, so nothing overflows");
+            Problem::new(Reason::InvalidSpec, message)
+        });
+        Some(Report { warning: report.warning.or(missing), ..report })
+    }
+
+    /// The name of the ScaleSet whose runner this is.
+    pub fn set_of(&self, runner: &RunnerName) -> Option<&str> {
+        self.holder(self.sets.iter().find(|(_, set)| set.runner(runner).is_some())?.0)
+    }
+
+    /// The name of the ScaleSet that holds a key.
+    pub fn holder(&self, key: &SetKey) -> Option<&str> {
+        Some(&self.sets.get(key)?.setup().spec()?.route.name)
+    }
+
+    /// The set that a waiting job is routed to, and how many older jobs wait there.
+    pub fn place(&self, job: &JobRef) -> Option<(&Route, usize)> {
+        self.jobs.place(job)
+    }
+
+    pub fn rates(&self) -> impl Iterator<Item = (&str, &Rate)> {
+        self.permits.rates()
+    }
+
+    /// How to reach GitHub for a key that still has a ScaleSet, a Lease or pods.
+    pub fn connection(&self, key: &SetKey) -> Option<&str> {
+        self.sets.get(key)?.setup().connection()
+    }
+
+    /// Whether all that is left to do is to wait for running jobs.
+    pub fn has_only_busy_runners(&self) -> bool {
+        self.sets.values().all(ScaleSet::has_only_busy_runners)
+    }
+
+    pub(crate) fn pod_uid(&self, key: &SetKey, name: &RunnerName) -> Option<&str> {
+        self.sets.get(key)?.runner(name)?.pod_uid()
+    }
+
+    fn reconcile_set(&mut self, key: &SetKey, now: Timestamp, steps: &mut Vec<Step>) {
+        let Some(set) = self.sets.get_mut(key) else { return };
+        let mut cx = Context::new(&self.install, &self.jobs, &mut self.permits, steps, now);
+        let others = OtherSets {
+            overflow: self.overflows.incoming(key),
+            are_at_cap: self.starts.is_at_cap(),
+        };
+        let requests = set.reconcile(others, &mut cx);
+
+        let is_empty = set.is_empty();
+        let overflow_to = self.jobs.destination(key).and_then(|it| it.overflow.as_ref());
+        self.queue.add(self.overflows.update(key, overflow_to, set.demand().overflow()));
+        self.queue.requeue_at(key, cx.clock().next_deadline().filter(|_| !is_empty));
+        self.awaiting_permit.extend(cx.awaits_permit().then(|| key.clone()));
+        self.starts.request(key, requests.starts);
+        self.changed.insert(key.clone());
+        if requests.audit {
+            self.share_audit(key, now);
+        } else if is_empty {
+            self.sets.remove(key);
+        }
+    }
+
+    /// The key's set, which is made if need be, and queued since the caller is about to change it.
+    fn enqueue(&mut self, key: &SetKey) -> &mut ScaleSet {
+        self.queue.add([key.clone()]);
+        let new = || ScaleSet::new(key.clone(), &self.install.namespace);
+        self.sets.entry(key.clone()).or_insert_with(new)
+    }
+
+    fn replace_spec(&mut self, name: &str, spec: Option<Set>) {
+        if self.specs.get(name) == spec.as_ref() {
+            return;
+        }
+        let before = self.specs.remove(name);
+        let keys: Vec<_> = spec.iter().chain(&before).map(|it| it.route.key.clone()).collect();
+        self.specs.extend(spec.map(|spec| (name.to_owned(), spec)));
+        self.are_routes_stale = true;
+        keys.iter().for_each(|key| self.choose_holder(key));
+    }
+
+    /// Of the ScaleSets with one key, the one named on the Lease keeps it. Otherwise the oldest
+    /// gets it.
+    fn choose_holder(&mut self, key: &SetKey) {
+        let claimed = self.enqueue(key).setup().lease().claim().map(|it| it.record.set.clone());
+        let rank = |spec: &&Set| (Some(&spec.route.name) != claimed.as_ref(), spec.created);
+        let holder =
+            self.specs.values().filter(|it| it.route.key == *key).min_by_key(rank).cloned();
+        self.are_routes_stale |= self.enqueue(key).replace_spec(holder);
+    }
+
+    /// Routes the jobs again if a set came, went, broke or recovered.
+    fn update_routes(&mut self, now: Timestamp) {
+        for key in self.queue.due() {
+            if let Some(set) = self.sets.get_mut(key).filter(|set| set.setup().spec().is_some()) {
+                set.review_breaker(&self.jobs, &mut Clock::new(now));
+                let routed_as = self.jobs.destination(key).map(|it| it.route.broken);
+                self.are_routes_stale |= routed_as != Some(set.is_broken());
+            }
+        }
+        let destination = |(key, set): (&SetKey, &ScaleSet)| {
+            let route = Route { broken: set.is_broken(), ..set.setup().spec()?.route.clone() };
+            let to = set.setup().overflow_to().and_then(|to| self.specs.get(to));
+            let overflow = to.map(|spec| spec.route.key.clone()).filter(|to| to != key);
+            Some((key.clone(), Destination { route, overflow }))
+        };
+        if take(&mut self.are_routes_stale) {
+            self.jobs.reroute(self.sets.iter().filter_map(destination).collect());
+        }
+    }
+
+    fn apply_target(&mut self, target: &Target, version: String, now: Timestamp) {
+        let update = self.jobs.apply(target, version, self.install.timing.keep_completed);
+        let runners_set = update.runner.and_then(|name| {
+            let (key, set) = self.sets.iter_mut().find(|(_, set)| set.knows(&name))?;
+            set.assign(&name, self.jobs.assignment(&name)?);
+            Some(key.clone())
+        });
+        self.queue.add(runners_set.clone());
+        // The extra spare goes to the set whose runner took the job, which may not be the job's
+        // own.
+        if let Some(routed_to) = update.unstalled {
+            self.enqueue(&runners_set.unwrap_or(routed_to)).stalled_job_started(now);
+        }
+    }
+
+    fn step_finished(&mut self, outcome: Outcome, now: Timestamp) {
+        match outcome {
+            Outcome::ClaimWritten { key, result } => {
+                self.enqueue(&key).lease_mut().written(result, now);
+                self.choose_holder(&key);
+            }
+            Outcome::ClaimReleased { key, done } => {
+                self.enqueue(&key).lease_mut().released(done, now)
+            }
+            Outcome::Checked { key, result } => self.enqueue(&key).credentials_checked(result, now),
+            Outcome::Audited { key, ticket: permit, result } => {
+                self.release(&permit, true, now);
+                self.audit_finished(&key, &permit, &result, now);
+            }
+            Outcome::Runner { key, name, result } => {
+                result.permit().inspect(|permit| self.release(permit, true, now));
+                let unused = self.enqueue(&key).call_finished(&name, result, now);
+                unused.inspect(|permit| self.release(permit, false, now));
+            }
+            Outcome::TargetDeleted(_) => self.jobs.deletion_finished(),
+        }
+    }
+
+    fn release(&mut self, permit: &Permit, was_used: bool, now: Timestamp) {
+        self.permits.release(permit, was_used, now);
+        self.queue.add(take(&mut self.awaiting_permit));
+    }
+
+    /// Lets one runner list serve every set with the same connection, which matters with hundreds
+    /// of sets.
+    fn share_audit(&mut self, key: &SetKey, now: Timestamp) {
+        let connection = self.connection(key).map(str::to_owned);
+        let sets = self.sets.iter_mut();
+        let same = sets.filter(|(_, set)| set.setup().connection() == connection.as_deref());
+        let joined = same.filter_map(|(key, set)| set.join_audit(now).then(|| key.clone()));
+        self.audits.insert(key.clone(), joined.collect());
+    }
+
+    fn audit_finished(
+        &mut self,
+        key: &SetKey,
+        permit: &Permit,
+        result: &Result<Vec<ListedRunner>, CallError>,
+        now: Timestamp,
+    ) {
+        let (timing, rows) = (&self.install.timing, result.as_deref().unwrap_or_default());
+        let list = audit::by_name(rows);
+        let next = now + audit::interval(rows.len(), self.permits.hourly_limit(permit), timing);
+        for key in self.audits.remove(key).unwrap_or_default() {
+            let Some(set) = self.sets.get_mut(&key) else { continue };
+            set.audit_finished(next, permit, result.as_ref().err(), now);
+            if result.is_ok()
+                && let Some(cutoff) = set.compare_with_github(&list, &self.jobs, timing, now)
+            {
+                self.jobs.stall(&key, cutoff);
+            }
+            self.queue.add([key]);
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! How many runners a set needs, from its current counts alone. GitHub gives a runner any job whose
+//! labels it covers, so no pod is ever paired with the job that caused it.
+
+use std::collections::VecDeque;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    context::Context,
+    set::{
+        breaker::Breaker,
+        orphans::Orphans,
+        runners::{Group, Runners},
+        setup::Setup,
+    },
+};
+
+/// How long the start of a stalled job earns its set one more spare runner.
+const EXTRA_SPARE_FOR: SignedDuration = SignedDuration::from_mins(1);
+
+/// What the install's other sets add to a set's demand, or take from it.
+#[derive(Clone, Copy, Debug)]
+pub struct OtherSets {
+    /// Their jobs that overflow into this set.
+    pub overflow: usize,
+    /// Jobs wait for the install's cap, which idle runners must not hold.
+    pub are_at_cap: bool,
+}
+
+/// A set's needs and counts, as of its last reconcile.
+#[derive(Debug, Default)]
+pub struct Demand {
+    /// Runners that jobs need.
+    for_jobs: usize,
+    /// Those and the idle ones to keep ready.
+    wanted: usize,
+    max: Option<usize>,
+    live: usize,
+    busy: usize,
+    available: usize,
+    /// Runners that have exited, and are not replaced until we know why.
+    unexplained: usize,
+    /// Jobs that the overflow set should start runners for.
+    overflow: usize,
+    /// When stalled jobs, which idle runners had passed over, lately started on the set's runners.
+    stalled_starts: VecDeque<Timestamp>,
+}
+
+impl Demand {
+    pub fn update(
+        &mut self,
+        (setup, runners, orphans, breaker): (&Setup, &Runners, &Orphans, &Breaker),
+        others: OtherSets,
+        cx: &mut Context,
+    ) {
+        let (queue, clock) = (cx.jobs().queue(setup.key()), cx.clock());
+        let exits = runners.of(Group::Unexplained).filter_map(|it| it.container().unexplained());
+        *self = Self {
+            live: runners.count(Group::Live),
+            busy: runners.count(Group::Busy),
+            available: runners.count(Group::Available),
+            unexplained: exits
+                .chain(orphans.unexplained())
+                .filter(|it| it.holds_replacement(clock))
+                .count(),
+            stalled_starts: std::mem::take(&mut self.stalled_starts),
+            ..Self::default()
+        };
+        if setup.is_draining() {
+            return;
+        }
+        let (bounds, next_change) =
+            setup.policy().map(|it| it.timetable.at(clock.now())).unwrap_or_default();
+        clock.requeue_at(next_change);
+
+        // Stalled jobs share one spare, and each that starts earns another. So a released backlog
+        // doubles its runners with every round, and a held one costs a single pod.
+        while self.stalled_starts.pop_front_if(|at| clock.reached(*at + EXTRA_SPARE_FOR)).is_some()
+        {
+        }
+        let spares = queue.stalled_matching().min(1 + self.stalled_starts.len());
+        // A broken set gets no jobs, so it needs a runner of its own to find that it works again.
+        let probe = usize::from(breaker.problem().is_some());
+        self.for_jobs = queue.waiting() + others.overflow + spares;
+        self.wanted = if others.are_at_cap {
+            self.for_jobs
+        } else {
+            (self.for_jobs + bounds.min as usize).max(probe)
+        };
+        self.max = bounds.max.map(|max| max as usize);
+
+        if setup.overflow_to().is_some() {
+            let usable = self.available - runners.count(Group::Overflowing);
+            let room = if breaker.is_open() { 0 } else { self.room() };
+            let startable = queue.waiting().saturating_sub(self.available).min(room);
+            self.overflow =
+                queue.waiting().saturating_sub(usable + startable).min(queue.may_overflow());
+        }
+    }
+
+    pub fn runner_started(&mut self) {
+        self.live += 1;
+        self.available += 1;
+    }
+
+    pub fn stalled_job_started(&mut self, now: Timestamp) {
+        self.stalled_starts.push_back(now);
+    }
+
+    pub fn live(&self) -> usize {
+        self.live
+    }
+
+    pub fn available(&self) -> usize {
+        self.available
+    }
+
+    pub fn overflow(&self) -> usize {
+        self.overflow
+    }
+
+    pub fn has_unexplained_exits(&self) -> bool {
+        self.unexplained > 0
+    }
+
+    pub fn lacks_runners(&self) -> bool {
+        self.wanted > self.available
+    }
+
+    pub fn has_jobs_without_runner(&self) -> bool {
+        self.for_jobs > self.available + self.unexplained
+    }
+
+    /// `maxRunners` and the number of jobs in line, if that cap is what they wait for.
+    pub fn at_max(&self) -> Option<(usize, usize)> {
+        let max = self.max.filter(|_| self.has_jobs_without_runner() && self.room() == 0)?;
+        Some((max, self.for_jobs - self.available))
+    }
+
+    /// How many runners to start.
+    pub fn shortfall(&self) -> usize {
+        self.wanted.saturating_sub(self.available).min(self.room()).saturating_sub(self.unexplained)
+    }
+
+    /// How many runners to retire. A lowered cap makes idle runners surplus even while jobs wait.
+    pub fn surplus(&self) -> usize {
+        let over_cap = self.max.map_or(0, |max| (self.busy + self.available).saturating_sub(max));
+        self.available.saturating_sub(self.wanted).max(over_cap.min(self.available))
+    }
+
+    fn room(&self) -> usize {
+        self.max.map_or(usize::MAX, |max| max.saturating_sub(self.live))
+    }
+}

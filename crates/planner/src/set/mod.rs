@@ -1,0 +1,489 @@
+//! One scale set: everything that belongs to one key. Each part owns its state and its decisions,
+//! and this file connects them.
+
+pub mod audit;
+mod breaker;
+mod credentials;
+pub mod demand;
+mod lease;
+mod orphans;
+mod pods;
+mod rules;
+mod runners;
+mod scale_down;
+mod setup;
+pub mod status;
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use jiff::Timestamp;
+use startline_model::{
+    CallError, Problem, Reason, RunnerName, SetKey,
+    budget::{Call, Wait},
+};
+
+use crate::{
+    clock::Clock,
+    context::Context,
+    input::{Install, Pod, Set, Timing},
+    jobs::{Assignment, Jobs},
+    permits::Permit,
+    report::Report,
+    runner::{
+        Runner,
+        container::Container,
+        end::EndCause,
+        registration::Registration,
+        transition::{Milestone, Transition},
+    },
+    set::{
+        audit::{Audit, RunnerList},
+        breaker::Breaker,
+        credentials::problem_of,
+        demand::{Demand, OtherSets},
+        lease::Lease,
+        orphans::Orphans,
+        pods::PodReconciler,
+        rules::{MAX_START, Rules},
+        runners::{Group, Runners},
+        scale_down::ScaleDown,
+        setup::Setup,
+        status::Throttle,
+    },
+    step::{Checked, Done, Step, Warning},
+};
+
+#[derive(Debug)]
+pub struct ScaleSet {
+    setup: Setup,
+    runners: Runners,
+    /// What the runners were last judged by.
+    rules: Rules,
+    breaker: Breaker,
+    demand: Demand,
+    scale_down: ScaleDown,
+    orphans: Orphans,
+    audit: Audit,
+    /// Events to record with the next reconcile.
+    warnings: Vec<Warning>,
+}
+
+/// What a set asks of the planner, because other sets share it.
+pub struct Requests {
+    /// How many runners it would start, if rate limits and the install's cap allow.
+    pub starts: usize,
+    /// It asked for GitHub's runner list.
+    pub audit: bool,
+}
+
+/// The reconcile.
+impl ScaleSet {
+    pub fn reconcile(&mut self, others: OtherSets, cx: &mut Context) -> Requests {
+        self.wake_runners(cx);
+        self.review_breaker(cx.jobs(), cx.clock());
+        self.find_slow_starts(cx);
+        self.setup.check_credentials(cx);
+        self.reconcile_pods(&self.runners.due(), cx);
+
+        self.update_demand(others, cx);
+        if self.retire_runners(cx) {
+            // Those that retire are no longer available, so their replacements start at once.
+            self.update_demand(others, cx);
+        }
+        self.orphans.reconcile(&self.setup, &self.runners, cx);
+
+        let has_nothing_left = self.runners.is_empty() && self.orphans.is_empty();
+        let is_cleaned_up = has_nothing_left && self.audit.is_clean();
+        self.setup.reconcile_lease(!self.runners.is_empty(), is_cleaned_up, cx);
+        let audit = self.audit.request(&self.setup, has_nothing_left, cx);
+        let starts = self.wanted_starts(cx.clock());
+
+        self.warnings.drain(..).for_each(|warning| cx.push(Step::Tell(warning)));
+        self.runners.requeue(cx.clock(), |runner, clock| self.rules.is_at_rest(runner, clock));
+        Requests { starts, audit }
+    }
+
+    fn wake_runners(&mut self, cx: &Context) {
+        let Self { setup, audit, .. } = self;
+        let rules = Rules {
+            timing: cx.install().timing,
+            is_draining: setup.is_draining(),
+            template: setup.template().filter(|_| setup.can_start_runners()).map(Into::into),
+            overflow_after: setup.policy().and_then(|policy| Some(policy.overflow.as_ref()?.after)),
+            audited_at: audit.audited_at(),
+        };
+        self.runners.wake(rules != self.rules, cx.now());
+        self.rules = rules;
+    }
+
+    pub fn review_breaker(&mut self, jobs: &Jobs, clock: &mut Clock) {
+        self.breaker.review(&self.runners, jobs, self.demand.shortfall() > 0, clock);
+    }
+
+    /// A volume that does not mount leaves no trace in the pod's status, so only time can tell.
+    fn find_slow_starts(&mut self, cx: &mut Context) {
+        for name in self.runners.due() {
+            let has_failed = self.runners.update(&name, |runner| {
+                runner.set_overdue(self.rules.is_overdue(runner, cx.clock()));
+                matches!(runner.container(), Container::Starting { is_overdue: true })
+                    && cx.clock().reached(runner.created() + MAX_START)
+                    && runner.mark_unfit()
+            });
+            if has_failed == Some(true) {
+                self.record(&name, Transition::Stuck(status::slow_start(&name)), cx.now());
+            }
+        }
+    }
+
+    fn reconcile_pods(&mut self, names: &[RunnerName], cx: &mut Context) {
+        let pods = PodReconciler::new(&self.setup, &self.rules, &self.runners, cx);
+        for (name, transition) in pods.reconcile(&mut self.runners, names) {
+            self.record(&name, transition, cx.now());
+        }
+    }
+
+    fn update_demand(&mut self, others: OtherSets, cx: &mut Context) {
+        self.demand.update((&self.setup, &self.runners, &self.orphans, &self.breaker), others, cx);
+    }
+
+    /// Says whether any runner is to go.
+    fn retire_runners(&mut self, cx: &mut Context) -> bool {
+        let chosen =
+            self.scale_down.choose(&mut self.runners, (&self.setup, &self.rules, &self.demand), cx);
+        let mut pods = PodReconciler::new(&self.setup, &self.rules, &self.runners, cx);
+        for name in &chosen {
+            self.runners.update(name, |runner| pods.retire(runner));
+        }
+        !chosen.is_empty()
+    }
+
+    fn wanted_starts(&self, clock: &mut Clock) -> usize {
+        let shortfall = self.demand.shortfall();
+        if shortfall == 0 || !self.setup.can_start_runners() || !self.has_runner_name() {
+            return 0;
+        }
+        shortfall.min(self.breaker.allowed_starts(
+            &self.runners,
+            self.demand.has_unexplained_exits(),
+            clock,
+        ))
+    }
+
+    /// Starts one of the runners that the reconcile asked for.
+    pub fn start_runner(&mut self, cx: &mut Context) -> Result<(), Wait> {
+        let permit = self.setup.acquire(Call::Register, cx)?;
+        let Some((name, template)) = self.lease_mut().next_runner_name().zip(self.setup.template())
+        else {
+            cx.release_unused(&permit);
+            return Ok(());
+        };
+        self.runners.insert(Runner::new(
+            name.clone(),
+            template.into(),
+            Registration::AwaitingPod(permit),
+            cx.now(),
+        ));
+        self.demand.runner_started();
+        self.audit.runners_changed(cx.now());
+        self.reconcile_pods(&[name], cx);
+        Ok(())
+    }
+
+    /// Passes a runner's change on to the parts of the set that it concerns.
+    fn record(&mut self, name: &RunnerName, transition: Transition, now: Timestamp) {
+        match transition {
+            Transition::Reached(milestone) => self.breaker.reach(milestone),
+            Transition::Missed(milestone, problem) => self.breaker.fail(problem, milestone, now),
+            Transition::Stuck(problem) => {
+                self.warn(problem.reason.as_str(), problem.message.clone());
+                self.breaker.fail(problem, Milestone::Running, now);
+            }
+            Transition::Ended(cause, Some(job)) => {
+                cause
+                    .job_lost(name, &job)
+                    .into_iter()
+                    .for_each(|(reason, message)| self.warn(reason, message));
+            }
+            Transition::Ended(cause, None) => {
+                let Some(problem) = cause.problem(name) else { return };
+                self.breaker.fail(problem.clone(), Milestone::Working, now);
+                match cause {
+                    EndCause::ProbablyDeregistered => self.breaker.suspect(name.clone()),
+                    _ => self.warn(problem.reason.as_str(), problem.message),
+                }
+            }
+            Transition::Hung(message) => self.warn(Warning::RUNNER_HUNG, message),
+            Transition::Orphaned { id, may_run, unexplained } => {
+                self.orphans.add(name.clone(), id, may_run, unexplained, now);
+            }
+            Transition::Removed => {
+                self.breaker.pod_removed(now);
+                self.audit.runners_changed(now);
+            }
+        }
+    }
+
+    fn warn(&mut self, reason: &'static str, message: String) {
+        self.warnings.push(Warning {
+            set: self.setup.last_name().unwrap_or_default().into(),
+            reason,
+            message,
+        });
+    }
+}
+
+/// The events.
+impl ScaleSet {
+    pub fn new(key: SetKey, install: &str) -> Self {
+        Self {
+            setup: Setup::new(key, install),
+            runners: Runners::default(),
+            rules: Rules::default(),
+            breaker: Breaker::new(),
+            demand: Demand::default(),
+            scale_down: ScaleDown::default(),
+            orphans: Orphans::default(),
+            audit: Audit::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Says whether that changed anything.
+    pub fn replace_spec(&mut self, spec: Option<Set>) -> bool {
+        let is_new = self.setup.spec() != spec.as_ref();
+        if self.setup.replace_spec(spec) {
+            self.recheck();
+        }
+        is_new
+    }
+
+    /// The spec or a Secret changed, so what failed may work now, and what worked may not.
+    pub fn recheck(&mut self) {
+        self.setup.credentials_mut().invalidate();
+        self.breaker.reset();
+    }
+
+    pub fn lease_mut(&mut self) -> &mut Lease {
+        self.setup.lease_mut()
+    }
+
+    pub fn credentials_checked(&mut self, checked: Checked, now: Timestamp) {
+        self.setup.credentials_mut().checked(checked, now);
+    }
+
+    /// `job` is the one whose target names the pod's runner.
+    pub fn observe_pod(&mut self, pod: &Pod, job: Option<Assignment>, now: Timestamp) {
+        if self.runner(&pod.name).is_none() {
+            let (name, created) = (pod.name.clone(), pod.created.min(now));
+            self.runners.insert(Runner::new(
+                name,
+                pod.template.clone(),
+                Registration::Unknown,
+                created,
+            ));
+            job.into_iter().for_each(|job| self.assign(&pod.name, job));
+        }
+        let transition = self
+            .runners
+            .update(&pod.name, |runner| runner.observe(pod, self.setup.template(), now));
+        transition.flatten().into_iter().for_each(|it| self.record(&pod.name, it, now));
+    }
+
+    pub fn pod_deleted(&mut self, name: &RunnerName, uid: &str) {
+        self.runners.update(name, |runner| runner.pod_deleted(uid));
+    }
+
+    pub fn assign(&mut self, name: &RunnerName, job: Assignment) {
+        self.runners.update(name, |runner| runner.assign(job));
+    }
+
+    pub fn stalled_job_started(&mut self, now: Timestamp) {
+        self.demand.stalled_job_started(now);
+    }
+
+    /// Takes in the answer to a call about a runner. Returns its permit if its start is given up.
+    pub fn call_finished(
+        &mut self,
+        name: &RunnerName,
+        done: Done,
+        now: Timestamp,
+    ) -> Option<Permit> {
+        let Self { setup, runners, orphans, .. } = self;
+        let refusal = done.permit().zip(done.error());
+        let is_final = refusal
+            .is_some_and(|(permit, error)| setup.credentials_mut().call_failed(permit, error, now));
+        let is_refused = matches!(done, Done::Created(Err(CallError::NeedsOperator(_))));
+        let transition = match done {
+            Done::Created(result) => runners.update(name, |it| it.pod_created(result, now))?,
+            Done::Registered(_, Ok(new)) => {
+                runners.update(name, |it| it.registered(new.runner_id, new.undelivered))?
+            }
+            Done::Registered(_, Err(error)) => {
+                runners.update(name, |it| it.registration_failed(&error, is_final, now));
+                let counts = is_final || matches!(error, CallError::Retry(_));
+                counts.then(|| Transition::Missed(Milestone::Registered, problem_of(error)))
+            }
+            Done::LookedUp(_, result)
+                if runners.get(name).is_some_and(|it| it.github_call().is_in_flight()) =>
+            {
+                runners.update(name, |it| it.looked_up(result, now));
+                None
+            }
+            Done::LookedUp(_, result) => {
+                orphans.looked_up(name, result, now);
+                None
+            }
+            Done::LogRead(log) => runners.update(name, |it| it.log_read(log, now))?,
+            Done::Deregistered(_, result) => {
+                orphans.deregistered(name, result, now).map(|it| Transition::Ended(it, None))
+            }
+            Done::Changed(change, effect) => {
+                runners.update(name, |it| it.pod_changed(&change, effect, now))?
+            }
+        };
+        self.record(name, transition?, now);
+        is_refused.then(|| {
+            self.breaker.pod_refused();
+            self.runners.give_up_start(name)
+        })?
+    }
+
+    /// See [`Audit::join`].
+    pub fn join_audit(&mut self, now: Timestamp) -> bool {
+        self.audit.join(now)
+    }
+
+    pub fn audit_finished(
+        &mut self,
+        next: Timestamp,
+        permit: &Permit,
+        error: Option<&CallError>,
+        now: Timestamp,
+    ) {
+        self.audit.repeat_at(next);
+        error.map(|error| self.setup.credentials_mut().call_failed(permit, error, now));
+    }
+
+    /// Takes in GitHub's runner list. If it returns a time, the jobs that have waited since then
+    /// are stalled.
+    pub fn compare_with_github(
+        &mut self,
+        list: &RunnerList,
+        jobs: &Jobs,
+        timing: &Timing,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        self.audit.update_runners(list, &mut self.runners, jobs);
+        for name in self.audit.offline_runners(&self.runners, self.demand.available(), timing) {
+            if self.runners.update(&name, Runner::mark_unfit) == Some(true) {
+                let message = format!("runner {name} runs but is offline at GitHub; replacing it");
+                self.warn(Reason::RunnersOffline.as_str(), message);
+            }
+        }
+        self.audit.find_orphans(list, (&self.setup, &self.runners, jobs), &mut self.orphans, now);
+        self.audit.stall_cutoff(&self.runners, timing)
+    }
+}
+
+/// The queries.
+impl ScaleSet {
+    pub fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    pub fn demand(&self) -> &Demand {
+        &self.demand
+    }
+
+    pub fn runner(&self, name: &RunnerName) -> Option<&Runner> {
+        self.runners.get(name)
+    }
+
+    /// Whether news of this runner's job matters here.
+    pub fn knows(&self, name: &RunnerName) -> bool {
+        self.runner(name).is_some()
+            || self.orphans.contains(name)
+            || self.breaker.suspects().contains(name)
+    }
+
+    pub fn has_runner_name(&self) -> bool {
+        self.setup.lease().has_serial()
+    }
+
+    /// Orders the sets' next starts: a job before an idle runner, then by priority, then the oldest
+    /// job.
+    pub fn urgency(&self, jobs: &Jobs, now: Timestamp) -> Option<(bool, i32, Reverse<Timestamp>)> {
+        // The oldest jobs have the available runners, so the start is for the next.
+        let since =
+            jobs.queue(self.setup.key()).waiting_since(self.demand.available()).unwrap_or(now);
+        Some((
+            self.demand.has_jobs_without_runner(),
+            self.setup.spec()?.route.priority,
+            Reverse(since),
+        ))
+    }
+
+    /// Whether routing should pass the set over. Until we know, its last status stands.
+    pub fn is_broken(&self) -> bool {
+        self.problem().is_some()
+            || (!self.was_tried() && self.setup.spec().is_some_and(|spec| spec.route.broken))
+    }
+
+    /// Whether nothing of the set is left, so that the planner can forget it.
+    pub fn is_empty(&self) -> bool {
+        let is_calling = self.setup.credentials().is_checking()
+            || self.audit.is_in_flight()
+            || self.orphans.has_call_in_flight();
+        self.setup.spec().is_none()
+            && self.runners.is_empty()
+            && self.setup.lease().is_absent()
+            && !is_calling
+    }
+
+    pub fn has_only_busy_runners(&self) -> bool {
+        let is_deregistered = self.orphans.is_empty() || self.setup.credentials().are_lost();
+        let is_released = !self.runners.is_empty() || self.setup.lease().claim().is_none();
+        let is_at_work =
+            |runner: &Runner| runner.work().is_labelled() && !runner.container().has_ended();
+        is_deregistered && is_released && self.runners.all().all(is_at_work)
+    }
+
+    pub fn report(&self, jobs: &Jobs, throttle: Option<Throttle>, install: &Install) -> Report {
+        let Self { setup, runners, demand, .. } = self;
+        let (key, queue, problem) = (setup.key(), jobs.queue(setup.key()), self.problem());
+        let for_others = runners.busy_for().iter().filter(|(to, _)| *to != key);
+        let busy_for: BTreeMap<_, _> = for_others
+            .filter_map(|(to, count)| Some((jobs.destination(to)?.route.name.clone(), *count)))
+            .collect();
+        let limited =
+            runners.of(Group::RateLimited).filter_map(|it| it.registration().rate_limited_until());
+        let limited =
+            limited.min().or(setup.credentials().rate_limited_until()).map(Throttle::RateLimit);
+        let hold = (self.breaker.quota_problem().filter(|_| demand.lacks_runners()).cloned())
+            .or_else(|| status::unschedulable(runners))
+            .or_else(|| runners.of(Group::Slow).next().map(|it| status::slow_start(it.name())))
+            .or_else(|| status::throttled(throttle.or(limited)?, install.max_runners))
+            .or_else(|| status::at_max(demand, &busy_for))
+            .or_else(|| status::offline(runners, self.audit.audited_at()))
+            .or_else(|| status::stalled(queue));
+        Report {
+            key: key.clone(),
+            settled: problem.is_some() || self.was_tried(),
+            problem,
+            hold,
+            warning: setup.credentials().warning().cloned(),
+            counts: status::counts(runners, queue),
+            waiting_since: queue.waiting_since(0),
+            busy_for,
+        }
+    }
+
+    /// Why the set starts no runners, or only a probe now and then.
+    fn problem(&self) -> Option<Problem> {
+        self.setup.problem().or_else(|| self.breaker.problem().cloned())
+    }
+
+    fn was_tried(&self) -> bool {
+        self.setup.lease().claim().is_some() && self.setup.credentials().were_tried()
+    }
+}
