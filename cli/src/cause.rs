@@ -60,7 +60,7 @@ causes! {
     SweeperNotRunning,
     SweeperFailing,
 
-    // The way from GitHub to the cluster.
+    // The webhook, from GitHub to the cluster.
     HookMissing,
     HookInactive,
     HookLacksEvent,

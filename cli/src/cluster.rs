@@ -17,7 +17,7 @@ use startline_cluster::client;
 pub const AGENT: &str = "app.kubernetes.io/name=startline,app.kubernetes.io/component=agent";
 const DEADLINE: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
-/// Less than this is the `Date` header's rounding and the reply's time on the way.
+/// A smaller clock difference is ignored: it is the `Date` header's rounding and network delay.
 const NOTABLE_DRIFT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -109,7 +109,7 @@ pub fn failure(doing: &str, error: &kube::Error) -> anyhow::Error {
 }
 
 impl Cluster {
-    /// By the cluster's clock, which stamped all that we compare it with.
+    /// The time by the API server's clock, which wrote the timestamps that it is compared with.
     pub fn now(&self) -> Timestamp {
         Timestamp::now() + self.drift
     }
@@ -130,7 +130,7 @@ impl Cluster {
         found.map_err(|error| failure(&format!("read {} {name}", K::kind(&())), &error))
     }
 
-    /// Like the agent, it passes over an object that our types cannot read.
+    /// Lists objects. Like the agent, it skips any that our types cannot read.
     pub async fn list<K>(&self, namespace: &str, labels: &str) -> Result<Vec<K>>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,

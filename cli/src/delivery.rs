@@ -9,8 +9,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use hmac::{Hmac, KeyInit, Mac};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 use startline_model::text::printable;
 use startline_process::{settings, webhook_secret};
@@ -18,11 +17,11 @@ use url::Url;
 
 use crate::{input, terminal::progress};
 
-/// As long as GitHub Enterprise Server waits.
+/// The webhook's timeout: as long as GitHub Enterprise Server waits.
 const DEADLINE: Duration = Duration::from_secs(30);
 const VARIABLE: &str = "STARTLINE_WEBHOOK_SECRET";
 
-/// Never an argument, since anyone on the machine can read those.
+/// Where the webhook's secret comes from. It is never an argument, which other users can read.
 #[derive(clap::Args)]
 pub struct SecretSource {
     /// A file with the webhook's secret, or - for standard input [default: $STARTLINE_WEBHOOK_SECRET]
@@ -45,25 +44,32 @@ impl SecretSource {
     }
 }
 
-/// Reads it as the function does. During a rotation, either of two will do.
+/// Parses a webhook secret as the function does. During a rotation, either of two will do.
 pub fn secret(source: &str, text: &str) -> Result<SecretString> {
     let mut secrets = webhook_secret::parse(text).map_err(|cause| anyhow!("{source}: {cause}"))?;
     Ok(secrets.swap_remove(0))
 }
 
-#[derive(Serialize)]
+/// The webhook's reply to a delivery.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Reply {
+    #[serde(skip_deserializing)]
     pub status: u16,
     /// `None` if it is not Startline that answered.
     pub outcome: Option<String>,
     pub message: String,
+    /// In the reply to a probe: the namespaces that the function serves. Older releases omit it.
+    #[serde(skip_serializing)]
+    pub namespaces: Option<Vec<String>>,
 }
 
 impl Reply {
+    /// A body without a `message` field is itself the message.
     pub fn read(status: u16, body: &str) -> Self {
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let message = printable(json["message"].as_str().unwrap_or(body).trim(), 500);
-        Self { status, outcome: json["outcome"].as_str().map(Into::into), message }
+        let reply: Self = serde_json::from_str(body).unwrap_or_default();
+        let message = if reply.message.is_empty() { body } else { &reply.message };
+        Self { status, message: printable(message.trim(), 500), ..reply }
     }
 }
 
@@ -84,14 +90,14 @@ pub async fn post(url: &Url, secret: &SecretString, event: &str, body: String) -
     reply.map_err(|error| unreachable(url, &error))
 }
 
-/// Like GitHub, it follows no redirect.
+/// An HTTP client that, like GitHub, follows no redirect.
 pub fn http_client() -> Result<reqwest::Client> {
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
     let user_agent = concat!("startline/", env!("CARGO_PKG_VERSION"));
     Ok(builder.timeout(DEADLINE).user_agent(user_agent).build()?)
 }
 
-pub fn unreachable(url: &Url, error: &reqwest::Error) -> anyhow::Error {
+fn unreachable(url: &Url, error: &reqwest::Error) -> anyhow::Error {
     let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
     let cause = causes.last().map(ToString::to_string).unwrap_or_default();
     anyhow!("cannot reach {}: {cause}", origin(url))

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use startline_model::text::tidy;
+use startline_model::text::{decode, tidy};
 use url::Url;
 
 const MIB: u64 = 1 << 20;
@@ -29,13 +29,13 @@ pub fn read(path: &Path, most_mib: u64) -> Result<String> {
     if read.with_context(|| format!("cannot read {name}"))? as u64 > most_mib * MIB {
         bail!("{name} is over {most_mib} MiB; check that it is the right file");
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+    match decode(&bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.into_owned()),
         _ => bail!("{name} is not UTF-8 text; save it as UTF-8"),
     }
 }
 
-/// Drops the quotes too that `terraform output` prints, and the brackets of a chat's links.
+/// Trims an argument, and the quotes of `terraform output` or the angle brackets of a chat's link.
 pub fn unwrapped(text: &str) -> &str {
     tidy(text).trim_matches(['"', '\'', '<', '>'])
 }
@@ -44,7 +44,7 @@ pub fn web_url(text: &str) -> Result<Url, String> {
     let text = unwrapped(text);
     let text = if text.contains("://") { text.into() } else { format!("https://{text}") };
     let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| "this is no URL that starts with https:// or http://".into())
+    url.ok_or_else(|| "this is not a URL that starts with https:// or http://".into())
 }
 
 /// The labels in `a,b`, or in a workflow's `[a, "b"]`.

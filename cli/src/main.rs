@@ -1,7 +1,7 @@
 //! The `startline` command.
 //!
 //! [`view`] reads an install and has the agent's own planner make sense of it; `status`, `explain`
-//! and `doctor` put that into words. All text leaves through [`terminal`], which makes it harmless.
+//! and `doctor` put that into words. All output goes through [`terminal`], which strips control characters.
 
 mod cause;
 mod cluster;
@@ -67,32 +67,32 @@ enum Command {
     },
 }
 
-/// What a command that ran to its end has to tell a script.
+/// The result of a command that ran to its end: exit code 0 or 1.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum News {
-    Good,
-    Bad,
+enum Outcome {
+    Success,
+    Failure,
 }
 
-impl News {
-    fn good_if(is_good: bool) -> Self {
-        if is_good { Self::Good } else { Self::Bad }
+impl Outcome {
+    fn success_if(is_success: bool) -> Self {
+        if is_success { Self::Success } else { Self::Failure }
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     match run(Cli::parse()).await {
-        Ok(News::Good) => ExitCode::SUCCESS,
-        Ok(News::Bad) => ExitCode::from(1),
+        Ok(Outcome::Success) => ExitCode::SUCCESS,
+        Ok(Outcome::Failure) => ExitCode::from(1),
         Err(error) => {
-            terminal::complain(&error);
+            terminal::print_error(&error);
             ExitCode::from(2)
         }
     }
 }
 
-async fn run(Cli { command, cluster, output }: Cli) -> Result<News> {
+async fn run(Cli { command, cluster, output }: Cli) -> Result<Outcome> {
     match command {
         Command::Status(options) => status::run(&options, &cluster, output).await,
         Command::Explain(options) => explain::run(&options, &cluster, output).await,
@@ -105,16 +105,16 @@ async fn run(Cli { command, cluster, output }: Cli) -> Result<News> {
     }
 }
 
-fn crds(format: Format) -> Result<News> {
+fn crds(format: Format) -> Result<Outcome> {
     let manifests = startline_cluster::crds::manifests();
     let parsed = manifests.iter().map(|(_, yaml)| serde_saphyr::from_str(yaml));
     terminal::manifests(&parsed.collect::<Result<Vec<serde_json::Value>, _>>()?, format)?;
-    Ok(News::Good)
+    Ok(Outcome::Success)
 }
 
-fn completions(shell: clap_complete::Shell) -> Result<News> {
+fn completions(shell: clap_complete::Shell) -> Result<Outcome> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "startline", &mut script);
     terminal::write(&String::from_utf8(script)?)?;
-    Ok(News::Good)
+    Ok(Outcome::Success)
 }

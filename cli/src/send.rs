@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    News,
+    Outcome,
     delivery::{self, Reply, SecretSource},
     explain::Repository,
     input,
@@ -46,7 +46,7 @@ pub struct Options {
     secret: SecretSource,
 }
 
-pub async fn run(options: &Options, format: Format) -> Result<News> {
+pub async fn run(options: &Options, format: Format) -> Result<Outcome> {
     if options.delivery == "-" && options.secret.is_stdin() {
         bail!("standard input cannot hold both the delivery and the secret; put one in a file");
     }
@@ -59,17 +59,17 @@ pub async fn run(options: &Options, format: Format) -> Result<News> {
 
     let reply = delivery::post(&options.url, &secret, &event, payload.to_string()).await?;
     let is_taken = reply.status < 300 && reply.outcome.is_some();
-    terminal::answer(&reply, format, |Reply { status, outcome, message }| {
+    terminal::answer(&reply, format, |Reply { status, outcome, message, .. }| {
         let (mut page, outcome) = (Page::default(), outcome.as_deref());
         let verdict =
-            format!("{status} {}: ", outcome.unwrap_or("from something else than Startline"));
+            format!("{status} {}: ", outcome.unwrap_or("from something other than Startline"));
         page.line([span(if is_taken { GOOD } else { BAD }, verdict), plain(message)]);
         if opens_a_made_up_job && outcome == Some("stored") {
             page.line([span(DIM, "A runner now waits for this job. Send `completed` to end it.")]);
         }
         page
     })?;
-    Ok(News::good_if(is_taken))
+    Ok(Outcome::success_if(is_taken))
 }
 
 /// The sample of that name, as if it happened now.
@@ -104,7 +104,7 @@ fn unpack(mut saved: Value) -> Result<(String, Value)> {
         (Value::Object(_), _) => Ok(("workflow_job".into(), saved)),
         (_, Value::String(_)) => Ok(("ping".into(), saved)),
         _ => bail!(
-            "this is no workflow_job or ping; copy a payload from the hook's Recent Deliveries"
+            "this is not a workflow_job or ping event; copy a payload from the hook's Recent Deliveries"
         ),
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use startline_model::{Labels, Phase, Problem, Reason, Stage, Target, text::counted};
 
 use crate::{
-    News,
+    Outcome,
     cluster::{self, Cluster},
     terminal::{self, BAD, BOLD, DIM, Format, GOOD, Page, Span, WARNING, age, plain, span},
     view::{Set, View},
@@ -62,7 +62,7 @@ struct JobLine {
     since: Timestamp,
 }
 
-pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
+pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<Outcome> {
     let cluster = cluster.find_install().await?;
     let view = View::read(&cluster).await?;
     if options.watch {
@@ -70,11 +70,11 @@ pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) 
     }
     let status = Status::of(&view);
     terminal::answer(&status, format, |status| status.page(view.now))?;
-    Ok(News::good_if(status.leader.is_some() && !status.sets.iter().any(SetLine::is_broken)))
+    Ok(Outcome::success_if(status.leader.is_some() && !status.sets.iter().any(SetLine::is_broken)))
 }
 
-/// A screen is drawn anew each time; a pipe gets only what has changed.
-async fn watch(cluster: &Cluster, mut view: View, format: Format) -> Result<News> {
+/// Prints the status until interrupted. A terminal is redrawn each time; a pipe gets only changes.
+async fn watch(cluster: &Cluster, mut view: View, format: Format) -> Result<Outcome> {
     let (mut shown, mut pause) = (None, SHORTEST_PAUSE);
     loop {
         let status = Status::of(&view);
@@ -92,7 +92,7 @@ async fn watch(cluster: &Cluster, mut view: View, format: Format) -> Result<News
                     pause = SHORTEST_PAUSE.max(began.elapsed() * 4);
                     break view;
                 }
-                Err(error) => terminal::complain(&error),
+                Err(error) => terminal::print_error(&error),
             }
         };
     }
@@ -188,7 +188,7 @@ impl SetLine {
         }
     }
 
-    /// A suspended set is as its owner wants it.
+    /// Whether the set is not ready, other than by being suspended.
     fn is_broken(&self) -> bool {
         let is_meant = self.problem.as_ref().is_some_and(|it| it.reason == Reason::Suspended);
         self.ready == Some(false) && !is_meant

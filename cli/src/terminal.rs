@@ -35,7 +35,7 @@ pub enum Format {
     Yaml,
 }
 
-/// Text in one style, made harmless.
+/// Text in one style, without control characters.
 #[derive(Clone)]
 pub struct Span(Style, String);
 
@@ -129,7 +129,7 @@ fn escaped(text: &str) -> String {
     })
 }
 
-/// For our own text only. Colours are dropped unless this is a terminal that wants them.
+/// Prints trusted text, unescaped. Colours are dropped unless this is a terminal that wants them.
 pub fn write(text: &str) -> Result<()> {
     match anstream::stdout().write_all(text.as_bytes()) {
         // The reader, such as `head`, has all that it wants.
@@ -138,13 +138,13 @@ pub fn write(text: &str) -> Result<()> {
     }
 }
 
-pub fn complain(error: &anyhow::Error) {
+pub fn print_error(error: &anyhow::Error) {
     let mut page = Page::default();
     page.line([span(BAD, "error: "), plain(format!("{error:#}"))]);
     page.aside();
 }
 
-/// Says whether there was a screen to clear.
+/// Clears the terminal. False if the output is not one.
 pub fn clear_screen() -> bool {
     io::stdout().is_terminal() && io::stdout().write_all(ERASE_SCREEN.as_bytes()).is_ok()
 }

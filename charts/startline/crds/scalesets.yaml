@@ -252,7 +252,7 @@ spec:
               repositories:
                 description: |-
                   Which repositories' jobs start runners. GitHub may still hand an idle runner any job of its
-                  group, so this is no access control.
+                  group, so this is not access control.
                 nullable: true
                 properties:
                   allow:

@@ -1,8 +1,7 @@
 //! Tries each of the sets' credentials at GitHub, opened as the agent opens it.
 
 use futures::future::join_all;
-use serde_json::Value;
-use startline_github::{Client, Clients, Request};
+use startline_github::{Client, Clients, routes};
 use startline_model::{CallError, Reason, Scope, SetKey};
 use startline_observe::connection::{Connection, Opener};
 
@@ -18,13 +17,13 @@ use crate::{
 
 pub struct Github {
     pub findings: Vec<Finding>,
-    trials: Vec<Trial>,
+    credentials: Vec<CheckedCredential>,
 }
 
-struct Trial {
+struct CheckedCredential {
     connection: Connection,
     finding: Finding,
-    /// If it can manage runners.
+    /// `Some` if the credential can manage runners.
     client: Option<Client>,
 }
 
@@ -35,18 +34,18 @@ pub async fn check(cluster: &Cluster, view: &View) -> Github {
     }
     let github = &Clients::default();
     let opener = Opener { kube: &cluster.client, namespace: &cluster.namespace, github };
-    let trials = join_all(wanted.into_iter().map(async |(connection, secret)| {
+    let credentials = join_all(wanted.into_iter().map(async |(connection, secret)| {
         let check = Check::new(format!("Secret {secret}"));
         let (finding, client) = match open(&opener, connection, secret).await {
             Ok(client) => (describe(&check, &client).await, Some(client)),
             Err(error) => (check.failed_with(error), None),
         };
-        Trial { connection: connection.clone(), finding, client }
+        CheckedCredential { connection: connection.clone(), finding, client }
     }))
     .await;
     let mut findings = Vec::new();
-    extend_unique(&mut findings, trials.iter().map(|trial| trial.finding.clone()));
-    Github { findings, trials }
+    extend_unique(&mut findings, credentials.iter().map(|credential| credential.finding.clone()));
+    Github { findings, credentials }
 }
 
 fn connection_of(set: &Set) -> Option<&Connection> {
@@ -55,23 +54,26 @@ fn connection_of(set: &Set) -> Option<&Connection> {
 
 impl Github {
     pub fn client_of(&self, set: &Set) -> Option<&Client> {
-        self.trials_of(set).find_map(|trial| trial.client.as_ref())
+        self.credentials_of(set).find_map(|credential| credential.client.as_ref())
     }
 
     pub fn has_reported(&self, set: &Set, reason: Reason) -> bool {
-        self.trials_of(set).any(|trial| trial.finding.cause == Some(reason.into()))
+        self.credentials_of(set).any(|credential| credential.finding.cause == Some(reason.into()))
     }
 
-    /// An App before a token, since only it can see its own hook.
+    /// One working client for each scope. An App is preferred, since only it can see its own hook.
     pub fn one_for_each_scope(&self) -> Vec<&Client> {
-        let mut clients: Vec<_> = self.trials.iter().filter_map(|it| it.client.as_ref()).collect();
+        let mut clients: Vec<_> =
+            self.credentials.iter().filter_map(|it| it.client.as_ref()).collect();
         clients.sort_by_key(|client| (client.url(), !client.is_app()));
         clients.dedup_by_key(|client| client.url());
         clients
     }
 
-    fn trials_of(&self, set: &Set) -> impl Iterator<Item = &Trial> {
-        self.trials.iter().filter(move |trial| Some(&trial.connection) == connection_of(set))
+    fn credentials_of(&self, set: &Set) -> impl Iterator<Item = &CheckedCredential> {
+        self.credentials
+            .iter()
+            .filter(move |credential| Some(&credential.connection) == connection_of(set))
     }
 }
 
@@ -109,26 +111,23 @@ async fn describe(check: &Check, client: &Client) -> Finding {
     }
 }
 
-/// Judged by an App's permissions, or else by one repository.
+/// Whether the credential may read jobs: by an App's permissions, or by trying one repository.
 async fn reads_actions(client: &Client) -> Result<bool, CallError> {
     let scope = &client.url().scope;
-    let path = scope.api_path();
     if client.is_app() {
-        let reply = client.call_as_app(&Request::get(format!("{path}/installation"))).await?;
-        return Ok(reply.json::<Value>()?["permissions"]["actions"].is_string());
+        let installation = client.get(&routes::installation(scope)).await?.ok()?;
+        return Ok(installation.and_then(|it| it.permissions?.actions).is_some());
     }
     let repository = match scope {
-        Scope::Repository { .. } => Value::from(scope.to_string()),
+        Scope::Repository { .. } => scope.to_string(),
         Scope::Enterprise(_) => return Ok(true),
-        Scope::Organization(_) => {
-            let reply = client.call(&Request::get(format!("{path}/repos?per_page=1"))).await?;
-            if reply.status != 200 {
-                return Ok(false);
+        Scope::Organization(name) => {
+            match client.get(&routes::any_repository(name)).await?.ok()?.as_deref() {
+                None => return Ok(false),
+                Some([]) => return Ok(true),
+                Some([first, ..]) => first.full_name.clone(),
             }
-            reply.json::<Value>()?[0]["full_name"].clone()
         }
     };
-    let Some(repository) = repository.as_str() else { return Ok(true) };
-    let runs = Request::get(format!("/repos/{repository}/actions/runs?per_page=1"));
-    Ok(client.call(&runs).await?.status == 200)
+    Ok(client.get(&routes::any_run(&repository)).await?.status == 200)
 }

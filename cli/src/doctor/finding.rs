@@ -12,7 +12,7 @@ use crate::{
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Ok,
-    /// We lack what it takes to check this.
+    /// A permission or an input for this check is missing.
     Skipped,
     /// Jobs run, for now.
     Warning,
@@ -24,7 +24,7 @@ pub struct Finding {
     pub check: String,
     pub level: Level,
     pub cause: Option<Cause>,
-    /// With the fix, unless all is well.
+    /// What was found, and the fix if there is a problem.
     pub message: String,
 }
 
@@ -52,10 +52,10 @@ impl Check {
         self.finding(Level::Failed, Some(cause.into()), message.into())
     }
 
-    /// For a call to GitHub that did not get through.
+    /// The finding for a failed call to GitHub.
     pub fn failed_with(&self, error: CallError) -> Finding {
         match error {
-            // It is we who may not read the Secret; the agent's rights are checked apart.
+            // The user may not read the Secret. The agent's rights are checked separately.
             CallError::NeedsOperator(Problem { reason: Reason::ClusterRefused, .. }) => {
                 self.skipped("you may not read it; the sets show what the agent makes of it")
             }
@@ -66,7 +66,7 @@ impl Check {
             ),
             CallError::Retry(cause) => self.failed(
                 Reason::GitHubUnreachable,
-                format!("{cause}; check spec.githubApiUrl, and this machine's way to GitHub"),
+                format!("{cause}; check spec.githubApiUrl, and that this machine can reach GitHub"),
             ),
         }
     }

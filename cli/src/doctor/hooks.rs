@@ -1,8 +1,10 @@
 //! The hooks that could tell us of a scope's jobs, and how their latest deliveries went.
 
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
-use startline_github::{Client, Request};
+use startline_github::{
+    Client,
+    models::{Delivery, Events, HookConfig},
+    routes::{self, HookRef},
+};
 use startline_model::{CallError, Scope};
 use url::Url;
 
@@ -13,42 +15,35 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Survey {
+pub struct HookReport {
     pub findings: Vec<Finding>,
     /// Where the hooks that should be ours point.
     pub urls: Vec<Url>,
 }
 
 struct Hook {
-    /// Its REST route.
-    path: String,
+    id: HookRef,
     name: String,
     url: Url,
     is_active: bool,
     sends_jobs: bool,
 }
 
-#[derive(Deserialize)]
-struct Delivery {
-    id: u64,
-    guid: String,
-    event: String,
-    status: String,
-}
-
-/// With `wanted`, only hooks to that URL count. Without, any that sends jobs may be ours.
-pub async fn survey(client: &Client, wanted: Option<&Url>) -> Survey {
+/// Checks the scope's hooks: those that point at `wanted`, or else all that send jobs.
+pub async fn check(client: &Client, wanted: Option<&Url>) -> HookReport {
     let check = Check::new(format!("Hook of {}", client.url().scope));
-    let surveyed = try_survey(&check, client, wanted).await;
-    surveyed
-        .unwrap_or_else(|error| Survey { findings: vec![check.failed_with(error)], urls: vec![] })
+    let result = try_check(&check, client, wanted).await;
+    result.unwrap_or_else(|error| HookReport {
+        findings: vec![check.failed_with(error)],
+        urls: vec![],
+    })
 }
 
-async fn try_survey(
+async fn try_check(
     check: &Check,
     client: &Client,
     wanted: Option<&Url>,
-) -> Result<Survey, CallError> {
+) -> Result<HookReport, CallError> {
     let (mut hooks, saw_all) = list(client).await?;
     let is_wanted = |url: &Url, wanted: &Url| {
         url.as_str().trim_end_matches('/') == wanted.as_str().trim_end_matches('/')
@@ -57,21 +52,21 @@ async fn try_survey(
     if hooks.iter().any(|hook| hook.is_active && hook.sends_jobs) {
         hooks.retain(|hook| hook.is_active && hook.sends_jobs);
     }
-    let mut survey = Survey::default();
+    let mut report = HookReport::default();
     for hook in hooks {
-        survey.findings.push(hook.check(check, client).await?);
-        survey.urls.push(hook.url);
+        report.findings.push(hook.check(check, client).await?);
+        report.urls.push(hook.url);
     }
-    if survey.findings.is_empty() {
-        let whither = wanted.map(|url| format!(" to {}", origin(url))).unwrap_or_default();
-        survey.findings.push(if saw_all {
+    if report.findings.is_empty() {
+        let to = wanted.map(|url| format!(" to {}", origin(url))).unwrap_or_default();
+        report.findings.push(if saw_all {
             let fix = "add one with the event \"Workflow jobs\", unless an enterprise's or another App's does";
-            check.warning(Cause::HookMissing, format!("no hook sends jobs{whither}; {fix}"))
+            check.warning(Cause::HookMissing, format!("no hook sends jobs{to}; {fix}"))
         } else {
             check.skipped("the credential may not read hooks, which takes \"Webhooks: read\"")
         });
     }
-    Ok(survey)
+    Ok(report)
 }
 
 /// The App's own hook and those of the accounts, and whether we could list them all.
@@ -79,11 +74,9 @@ async fn list(client: &Client) -> Result<(Vec<Hook>, bool), CallError> {
     let scope = &client.url().scope;
     let mut hooks = Vec::new();
     if client.is_app() {
-        let app: Option<Value> = get(client, "/app").await?;
-        let config: Option<Value> = get(client, "/app/hook/config").await?;
-        hooks.extend(app.zip(config).and_then(|(app, config)| {
-            Hook::new("/app/hook".into(), "the App's hook".into(), &app, &config)
-        }));
+        let app = client.get(&routes::app()).await?.ok()?;
+        let config = client.get(&routes::app_hook_config()).await?.ok()?;
+        hooks.extend(app.and_then(|app| Hook::new(HookRef::App, true, &app.events, config)));
     }
     let mut accounts = vec![scope.clone()];
     if let Scope::Repository { owner, .. } = scope {
@@ -91,35 +84,30 @@ async fn list(client: &Client) -> Result<(Vec<Hook>, bool), CallError> {
     }
     let mut saw_all = true;
     for account in accounts {
-        let path = format!("{}/hooks", account.api_path());
-        let listed: Option<Vec<Value>> = get(client, &format!("{path}?per_page=100")).await?;
+        let listed = client.get(&routes::hooks(&account)).await?.ok()?;
         saw_all &= listed.is_some();
-        hooks.extend(listed.iter().flatten().filter_map(|hook| {
-            let id = hook["id"].as_u64()?;
-            Hook::new(format!("{path}/{id}"), format!("hook {id}"), hook, &hook["config"])
+        hooks.extend(listed.into_iter().flatten().filter_map(|hook| {
+            let id = HookRef::Account(account.clone(), hook.id);
+            Hook::new(id, hook.active, &hook.events, hook.config)
         }));
     }
     Ok((hooks, saw_all))
 }
 
-/// `None` if the credential may not see it.
-async fn get<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Option<T>, CallError> {
-    let request = Request::get(path);
-    let reply = if path.starts_with("/app") {
-        client.call_as_app(&request).await?
-    } else {
-        client.call(&request).await?
-    };
-    (reply.status == 200).then(|| reply.json()).transpose()
-}
-
 impl Hook {
-    fn new(path: String, name: String, owner: &Value, config: &Value) -> Option<Self> {
-        let url = config["url"].as_str()?.parse().ok()?;
-        let mut events = owner["events"].as_array()?.iter();
-        let sends_jobs = events.any(|event| event == "workflow_job" || event == "*");
-        let name = format!("{name} to {}", origin(&url));
-        Some(Self { path, name, url, is_active: owner["active"] != false, sends_jobs })
+    /// `None` for a hook without a valid URL.
+    fn new(
+        id: HookRef,
+        is_active: bool,
+        events: &Events,
+        config: Option<HookConfig>,
+    ) -> Option<Self> {
+        let url = config?.url?.parse().ok()?;
+        let name = match &id {
+            HookRef::App => format!("the App's hook to {}", origin(&url)),
+            HookRef::Account(_, id) => format!("hook {id} to {}", origin(&url)),
+        };
+        Some(Self { id, name, url, is_active, sends_jobs: events.has_workflow_job() })
     }
 
     async fn check(&self, check: &Check, client: &Client) -> Result<Finding, CallError> {
@@ -132,8 +120,7 @@ impl Hook {
             let message = format!("{name} sends no jobs; select the event \"Workflow jobs\"");
             return Ok(check.failed(Cause::HookLacksEvent, message));
         }
-        let log = get(client, &format!("{}/deliveries?per_page=100", self.path)).await?;
-        let Some(mut log): Option<Vec<Delivery>> = log else {
+        let Some(mut log) = client.get(&routes::deliveries(&self.id, None)).await?.ok()? else {
             return Ok(check.skipped(format!("{name} sends jobs, but GitHub hides its deliveries")));
         };
         // A hook's first ping often comes before its secret is in place.
@@ -157,11 +144,10 @@ impl Hook {
         })
     }
 
-    /// Our function's reply names the cause and the fix. Otherwise GitHub's word has to do.
+    /// Why a delivery failed: our function's reply if it answered, or else GitHub's status.
     async fn why(&self, client: &Client, delivery: &Delivery) -> Result<String, CallError> {
-        let details = get(client, &format!("{}/deliveries/{}", self.path, delivery.id)).await?;
-        let details: Value = details.unwrap_or_default();
-        Ok(match Reply::read(0, details["response"]["payload"].as_str().unwrap_or_default()) {
+        let detail = client.get(&routes::delivery(&self.id, delivery.id)).await?.ok()?;
+        Ok(match Reply::read(0, &detail.and_then(|it| it.response.payload).unwrap_or_default()) {
             Reply { outcome: Some(_), message, .. } => message,
             _ => format!("{}; check that GitHub can reach that URL", delivery.status),
         })

@@ -1,35 +1,26 @@
 //! Whether GitHub will go on accepting the runner that an image is pinned to.
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use startline_github::{Client, Request};
+use startline_github::{Client, routes};
 use startline_model::Reason;
 
 use super::finding::{Check, Finding};
 use crate::cause::Cause;
 
-/// GitHub gives a runner this long after a newer release.
+/// How early to warn: GitHub accepts a runner for this long after a newer release.
 const NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-#[derive(Deserialize)]
-struct Schedule {
-    registration_deprecates_at: Option<Timestamp>,
-    runtime_deprecates_at: Option<Timestamp>,
-}
-
-/// Nothing, unless the tag names a version and GitHub has set that version's end.
+/// A finding if the image's tag names a runner version that GitHub refuses, or soon will.
 pub async fn check(check: &Check, client: &Client, image: &str, now: Timestamp) -> Option<Finding> {
     let version = version(image)?;
-    let path = format!("{}/actions/runners/deprecations/{version}", client.url().scope.api_path());
-    let schedule: Schedule = match client.call(&Request::get(path)).await {
-        Ok(reply) if reply.status == 200 => reply.json().ok()?,
-        Ok(reply) => {
-            let said = reply.summary();
-            return Some(
-                check.skipped(format!("GitHub has no dates for runner {version} ({said})")),
-            );
-        }
+    let response = match client.get(&routes::runner_deprecation(&client.url().scope, version)).await
+    {
+        Ok(response) => response,
         Err(error) => return Some(check.failed_with(error)),
+    };
+    let Some(schedule) = response.ok().ok()? else {
+        let said = response.summary();
+        return Some(check.skipped(format!("GitHub has no dates for runner {version} ({said})")));
     };
     let end = [schedule.registration_deprecates_at, schedule.runtime_deprecates_at];
     let end = end.into_iter().flatten().min().filter(|end| end.duration_since(now) <= NOTICE)?;

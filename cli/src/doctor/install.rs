@@ -20,7 +20,7 @@ use crate::{
     view::{Set, View},
 };
 
-/// Many times the usual pause between two passes.
+/// The age from which the last report means that the sweeper is not running.
 const SWEEPER_SILENCE: SignedDuration = SignedDuration::from_mins(30);
 
 pub async fn crds(cluster: &Cluster) -> Result<Finding> {
@@ -121,7 +121,7 @@ pub async fn sweeper(cluster: &Cluster) -> Finding {
         _ if since > SWEEPER_SILENCE => {
             check.warning(Cause::SweeperNotRunning, format!("{last}; see its schedule and its log"))
         }
-        Some(trouble) => check.warning(Cause::SweeperFailing, trouble),
+        Some(problem) => check.warning(Cause::SweeperFailing, problem),
         None => check.ok(last),
     }
 }

@@ -15,7 +15,7 @@ use startline_github::Client;
 use url::Url;
 
 use crate::{
-    News,
+    Outcome,
     cause::Cause,
     cluster::{self, Cluster},
     delivery::SecretSource,
@@ -34,7 +34,7 @@ pub struct Options {
     secret: SecretSource,
 }
 
-pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
+pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<Outcome> {
     let secret = options.secret.read()?;
     let cluster = cluster.find_install().await?;
     let mut findings = vec![install::crds(&cluster).await?];
@@ -43,7 +43,7 @@ pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) 
     }
     let report = Report { namespace: cluster.namespace, findings };
     terminal::answer(&report, format, Report::page)?;
-    Ok(News::good_if(report.count(Level::Failed) == 0))
+    Ok(Outcome::success_if(report.count(Level::Failed) == 0))
 }
 
 async fn examine(
@@ -60,12 +60,12 @@ async fn examine(
     findings.extend(progress("Checking the sets", install::sets(&view, &github)).await);
 
     let clients = github.one_for_each_scope();
-    let surveys = clients.into_iter().map(|client| hooks::survey(client, webhook_url));
-    let surveys = progress("Reading the hooks", futures::future::join_all(surveys)).await;
+    let hook_reports = clients.into_iter().map(|client| hooks::check(client, webhook_url));
+    let hook_reports = progress("Reading the hooks", futures::future::join_all(hook_reports)).await;
     let mut urls = Vec::from_iter(webhook_url.cloned());
-    for survey in surveys {
-        extend_unique(&mut findings, survey.findings);
-        extend_unique(&mut urls, survey.urls);
+    for report in hook_reports {
+        extend_unique(&mut findings, report.findings);
+        extend_unique(&mut urls, report.urls);
     }
     findings.push(ping::check(cluster, &urls, secret).await);
     findings.push(install::sweeper(cluster).await);
@@ -73,12 +73,12 @@ async fn examine(
 }
 
 /// What keeps GitHub's deliveries from arriving, as far as this client can see.
-pub async fn hook_trouble(client: &Client) -> Option<String> {
-    let survey = progress("Reading the hooks", hooks::survey(client, None)).await;
-    survey.findings.into_iter().find(|finding| finding.cause.is_some()).map(|it| it.message)
+pub async fn hook_problem(client: &Client) -> Option<String> {
+    let report = progress("Reading the hooks", hooks::check(client, None)).await;
+    report.findings.into_iter().find(|finding| finding.cause.is_some()).map(|it| it.message)
 }
 
-/// Sets share credentials and hooks, and each is worth only one line.
+/// Appends the items that are new. Sets share credentials and hooks, and each gets only one line.
 fn extend_unique<T: PartialEq>(all: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
     for item in more {
         if !all.contains(&item) {

@@ -3,6 +3,7 @@
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Secret};
 use secrecy::SecretString;
 use serde_json::json;
+use startline_model::text::decode;
 use url::Url;
 
 use super::finding::{Check, Finding};
@@ -14,7 +15,7 @@ use crate::{
 
 pub async fn check(cluster: &Cluster, urls: &[Url], secret: Option<SecretString>) -> Finding {
     let check = Check::new("Webhook");
-    // Of several hooks some are other services', which should get nothing that we have signed.
+    // With several hooks, some belong to other services, which must not get a signed request.
     let [url] = urls else { return check.skipped("name its URL with --webhook-url") };
     let secret = if secret.is_some() { secret } else { charts_secret(cluster).await };
     let Some(secret) = secret else {
@@ -31,16 +32,21 @@ pub async fn check(cluster: &Cluster, urls: &[Url], secret: Option<SecretString>
 }
 
 fn judge(check: &Check, at: &str, namespace: &str, reply: Reply) -> Finding {
-    let Reply { status, outcome, message } = reply;
+    let Reply { status, outcome, message, namespaces } = reply;
     match (outcome.as_deref(), status) {
-        (Some("pong"), _) => {
-            let served = message.rsplit_once(" in ").map_or("", |(_, namespaces)| namespaces);
-            if served.split(", ").any(|served| served == namespace) {
-                return check.ok(format!("{at} takes the secret, and can store jobs here"));
+        (Some("pong"), _) => match namespaces {
+            Some(served) if served.iter().any(|served| served == namespace) => {
+                check.ok(format!("{at} takes the secret, and can store jobs here"))
             }
-            let fix = format!("add {namespace} to its STARTLINE_NAMESPACES");
-            check.failed(Cause::NamespaceNotServed, format!("{at} serves only {served}; {fix}"))
-        }
+            Some(served) => {
+                let fix = format!("add {namespace} to its STARTLINE_NAMESPACES");
+                let message = format!("{at} serves only {}; {fix}", served.join(", "));
+                check.failed(Cause::NamespaceNotServed, message)
+            }
+            None => check.skipped(format!(
+                "{at} takes the secret and can store jobs, but is too old to say whether it serves {namespace}"
+            )),
+        },
         (Some(_), 401) => check.failed(
             Cause::WebhookSecretWrong,
             format!("{at} has another secret than this; give it, GitHub and this command the same"),
@@ -60,5 +66,34 @@ async fn charts_secret(cluster: &Cluster) -> Option<SecretString> {
     let source = volumes.into_iter().find(|volume| volume.name == "webhook-secret")?.secret?;
     let secret = cluster.get::<Secret>(&source.secret_name?).await.ok()??;
     let value = secret.data?.remove(&source.items?.first()?.key)?;
-    delivery::secret("the Secret", str::from_utf8(&value.0).ok()?).ok()
+    delivery::secret("the Secret", &decode(&value.0).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::doctor::finding::Level;
+
+    fn judged(body: serde_json::Value) -> Finding {
+        judge(
+            &Check::new("Webhook"),
+            "https://hook.test",
+            "ci",
+            Reply::read(200, &body.to_string()),
+        )
+    }
+
+    #[test]
+    fn the_field_names_the_namespaces_whatever_the_message_says() {
+        let pong =
+            |served| json!({"outcome": "pong", "message": "stored in ci", "namespaces": served});
+        assert!(judged(pong(["gpu", "ci"])).level == Level::Ok);
+        assert_eq!(judged(pong(["gpu", "ci-2"])).cause, Some(Cause::NamespaceNotServed));
+    }
+
+    #[test]
+    fn an_older_function_leaves_only_the_namespace_unchecked() {
+        let finding = judged(json!({"outcome": "pong", "message": "jobs can be stored in gpu"}));
+        assert!(finding.level == Level::Skipped && finding.message.contains("takes the secret"));
+    }
 }

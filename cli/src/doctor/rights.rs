@@ -18,9 +18,9 @@ use crate::{
 
 /// An API group, a resource, the one name that it is limited to, and verbs. A test holds these
 /// lists to the chart's Roles.
-type Need = (&'static str, &'static str, Option<&'static str>, &'static [&'static str]);
+type Rule = (&'static str, &'static str, Option<&'static str>, &'static [&'static str]);
 
-const AGENT_AT_HOME: &[Need] = &[
+const AGENT_IN_OWN_NAMESPACE: &[Rule] = &[
     ("startline.dev", "scalesets", None, &["list", "watch"]),
     ("startline.dev", "scalesets/status", None, &["patch"]),
     ("startline.dev", "scaletargets", None, &["list", "watch", "delete"]),
@@ -30,7 +30,7 @@ const AGENT_AT_HOME: &[Need] = &[
     ("coordination.k8s.io", "leases", Some(LEADER_LEASE), &["get", "update"]),
     ("events.k8s.io", "events", None, &["create"]),
 ];
-const AGENT_AMONG_RUNNERS: &[Need] = &[
+const AGENT_IN_RUNNER_NAMESPACE: &[Rule] = &[
     ("", "pods", None, &["get", "list", "watch", "create", "patch", "delete"]),
     ("", "pods/log", None, &["get"]),
     ("", "secrets", None, &["create", "deletecollection"]),
@@ -43,7 +43,7 @@ const AGENT_AMONG_RUNNERS: &[Need] = &[
     ),
     ("policy", "poddisruptionbudgets", None, &["create"]),
 ];
-const FUNCTIONS: &[Need] = &[
+const FUNCTIONS: &[Rule] = &[
     ("startline.dev", "scalesets", None, &["list"]),
     ("startline.dev", "scaletargets", None, &["get", "list", "create", "patch"]),
     ("", "configmaps", Some(SWEEPER_STATE), &["get", "patch", "update"]),
@@ -66,8 +66,10 @@ async fn agents(check: &Check, cluster: &Cluster, agent: &Agent) -> Result<Findi
     };
     let account = Subject { kind: "ServiceAccount".into(), name, ..Subject::default() };
     let mut lacking =
-        Vec::from_iter(lacks(cluster, &account, &cluster.namespace, AGENT_AT_HOME).await?);
-    lacking.extend(lacks(cluster, &account, &agent.runner_namespace, AGENT_AMONG_RUNNERS).await?);
+        Vec::from_iter(lacks(cluster, &account, &cluster.namespace, AGENT_IN_OWN_NAMESPACE).await?);
+    lacking.extend(
+        lacks(cluster, &account, &agent.runner_namespace, AGENT_IN_RUNNER_NAMESPACE).await?,
+    );
     Ok(match &lacking[..] {
         [] => check.ok(format!("{} has all that it needs", account.name)),
         all => check.failed(Cause::AgentRightsMissing, format!("{}; {RESTORE}", all.join("; "))),
@@ -94,12 +96,12 @@ async fn functions(check: &Check, cluster: &Cluster) -> Result<Finding> {
     })
 }
 
-/// Such as `startline-agent may not create/delete pods in ci`.
+/// The rules that the subject lacks, such as `startline-agent may not create/delete pods in ci`.
 async fn lacks(
     cluster: &Cluster,
     who: &Subject,
     namespace: &str,
-    needs: &[Need],
+    needs: &[Rule],
 ) -> Result<Option<String>> {
     let denied = try_join_all(needs.iter().map(async |need @ (_, resource, _, verbs)| {
         let reviews = verbs.iter().map(|verb| may(cluster, who, attributes(namespace, need, verb)));
@@ -112,7 +114,7 @@ async fn lacks(
         .then(|| format!("{} may not {} in {namespace}", who.name, denied.join(", "))))
 }
 
-fn attributes(namespace: &str, (group, path, name, _): &Need, verb: &str) -> ResourceAttributes {
+fn attributes(namespace: &str, (group, path, name, _): &Rule, verb: &str) -> ResourceAttributes {
     let mut path = path.split('/').map(String::from);
     ResourceAttributes {
         namespace: Some(namespace.into()),

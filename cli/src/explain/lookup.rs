@@ -3,15 +3,15 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use startline_github::{Client, Clients, Credential, Network, Request};
-use startline_model::{Fact, GithubUrl, Job, payload::WorkflowJob};
+use startline_github::{Client, Clients, Credential, Network, routes};
+use startline_model::{Fact, GithubUrl, Job};
 use startline_observe::connection::{Connection, Opener};
 use startline_process::settings;
 use url::Url;
 
 use crate::{cluster::Cluster, terminal::progress, view::View};
 
-/// The cluster's answer is at hand, so GitHub's is not worth a long wait.
+/// The timeout for GitHub. It is short, since the cluster's answer can be shown without it.
 const DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Lookup<'a> {
@@ -66,7 +66,8 @@ impl Lookup<'_> {
         Ok(opener.client(connection, &connection.secrets[0], &network).await?)
     }
 
-    /// The names that `gh` uses, which keep a token for github.com away from any other host.
+    /// The variables with the user's token, as `gh` names them. A token for github.com goes to no
+    /// other host.
     fn token_variables(&self) -> [&'static str; 2] {
         match &self.repository.host {
             host if host == "github.com" || host.ends_with(".ghe.com") => {
@@ -76,7 +77,8 @@ impl Lookup<'_> {
         }
     }
 
-    /// Never at a set's `githubApiUrl`, or whoever can write a set could collect users' tokens.
+    /// A client with the user's token. It never uses a set's `githubApiUrl`, or whoever can write a
+    /// set could collect users' tokens.
     async fn own_client(&self, github: &Clients, token: String) -> Result<Client> {
         let credential = Credential::from_secret(&[("github_token".into(), token.into())].into())?;
         let api = self.api_url.map_or(self.repository.api_url(), Url::to_string);
@@ -85,12 +87,10 @@ impl Lookup<'_> {
 
     async fn read(&self, client: Result<Client>, id: u64) -> Result<(Fact, Client)> {
         let (client, GithubUrl { host, scope, .. }) = (client?, &self.repository);
-        let path = format!("{}/actions/jobs/{id}", scope.api_path());
-        let reply = client.call(&Request::get(path)).await?;
-        if reply.status != 200 {
-            bail!("GitHub shows no job {id} in {scope} ({})", reply.summary());
-        }
-        let job: WorkflowJob = reply.json()?;
+        let response = client.get(&routes::job(&scope.to_string(), id)).await?;
+        let Some(job) = response.ok()? else {
+            bail!("GitHub shows no job {id} in {scope} ({})", response.summary());
+        };
         Ok((job.as_read(host, &scope.to_string(), self.enterprise.as_deref()), client))
     }
 }

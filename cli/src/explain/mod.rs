@@ -1,7 +1,7 @@
 //! `startline explain`: the one thing that holds a job.
 
+mod explanation;
 mod lookup;
-mod story;
 mod subject;
 mod verdict;
 
@@ -13,15 +13,15 @@ use url::Url;
 pub use subject::Repository;
 
 use crate::{
-    News,
+    Outcome,
     cause::Cause,
     cluster::{self, Cluster},
     doctor, input,
     terminal::{self, Format},
     view::View,
 };
+use explanation::Explanation;
 use lookup::Lookup;
-use story::Story;
 use subject::{Id, Subject};
 use verdict::{Verdict, sentence};
 
@@ -44,26 +44,26 @@ pub struct Options {
     api_url: Option<Url>,
 }
 
-pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
+pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<Outcome> {
     let cluster = cluster.find_install().await?;
     let view = View::read(&cluster).await?;
-    let case = Case { options, cluster: &cluster, view: &view };
-    let story = match &options.job {
-        Some(subject) => case.real(subject).await?,
-        None => case.imagined()?,
+    let explainer = Explainer { options, cluster: &cluster, view: &view };
+    let explanation = match &options.job {
+        Some(subject) => explainer.real(subject).await?,
+        None => explainer.hypothetical()?,
     };
-    terminal::answer(&story, format, |story| story.page(&view))?;
-    Ok(News::good_if(story.verdict.advice.is_none()))
+    terminal::answer(&explanation, format, |explanation| explanation.page(&view))?;
+    Ok(Outcome::success_if(explanation.verdict.advice.is_none()))
 }
 
-struct Case<'a> {
+struct Explainer<'a> {
     options: &'a Options,
     cluster: &'a Cluster,
     view: &'a View,
 }
 
-impl Case<'_> {
-    fn imagined(&self) -> Result<Story> {
+impl Explainer<'_> {
+    fn hypothetical(&self) -> Result<Explanation> {
         let url = self.named_repository()?.context("--labels needs --repo")?;
         let job = Job {
             repository: url.scope.to_string(),
@@ -71,11 +71,11 @@ impl Case<'_> {
             labels: input::labels(&self.options.labels).into_iter().collect(),
             ..Job::default()
         };
-        let verdict = verdict::imagined(self.view, &url.host, &job);
-        Ok(Story { verdict, id: None, job: Some(job), timeline: Vec::new() })
+        let verdict = verdict::hypothetical(self.view, &url.host, &job);
+        Ok(Explanation { verdict, id: None, job: Some(job), timeline: Vec::new() })
     }
 
-    async fn real(&self, subject: &Subject) -> Result<Story> {
+    async fn real(&self, subject: &Subject) -> Result<Explanation> {
         let target = self.stored(subject)?;
         let id = match (target, subject.id) {
             (Some(target), _) => target.record.job_id,
@@ -85,7 +85,7 @@ impl Case<'_> {
             }
         };
         let stored = target.map(|target| &target.record);
-        // A delivery may have been lost, so GitHub has the last word on a job that seems to wait.
+        // A delivery may have been lost, so ask GitHub about a job that seems to wait.
         let seems_to_wait =
             stored.is_none_or(|it| matches!(it.phase(), Phase::Waiting | Phase::Gated));
         let asked = match self.lookup(subject, stored)? {
@@ -111,8 +111,8 @@ impl Case<'_> {
                 (record, verdict)
             }
         };
-        let timeline = story::timeline(&record, target.map(|target| &target.stored));
-        Ok(Story { verdict, id: Some(id), job: record.job().cloned(), timeline })
+        let timeline = explanation::timeline(&record, target.map(|target| &target.stored));
+        Ok(Explanation { verdict, id: Some(id), job: record.job().cloned(), timeline })
     }
 
     fn judge(&self, record: &Record, phase: Phase) -> Verdict {
@@ -124,22 +124,23 @@ impl Case<'_> {
         }
     }
 
-    /// Someone else's job is never stored, so a delivery is missing only if a set would take it.
+    /// The verdict on a queued job that is not stored. Its delivery is missing only if a set would
+    /// take it.
     async fn undelivered(&self, id: &JobRef, job: &Job, client: &Client) -> Verdict {
         let Some(set) = self.view.route(&id.host, job) else {
             return verdict::unmatched(self.view, &id.host, job);
         };
-        let evidence = doctor::hook_trouble(client).await;
+        let evidence = doctor::hook_problem(client).await;
         verdict::no_delivery(set, evidence.as_deref().map(sentence))
     }
 
-    fn unknown(&self, id: u64, why: &anyhow::Error) -> Story {
+    fn unknown(&self, id: u64, why: &anyhow::Error) -> Explanation {
         let answer = format!(
             "Job {id} is not in namespace {}: no set takes it, its delivery was lost, or it is long over.",
             self.view.namespace
         );
         let verdict = Verdict::held(Cause::UnknownJob, answer, sentence(&why.to_string()));
-        Story { verdict, id: Some(id), job: None, timeline: Vec::new() }
+        Explanation { verdict, id: Some(id), job: None, timeline: Vec::new() }
     }
 
     fn stored(&self, subject: &Subject) -> Result<Option<&Target>> {

@@ -12,8 +12,8 @@ use crate::{
     view::{Set, View},
 };
 
-/// Less alike than this, and one label is no misspelling of another.
-const ALIKE: f64 = 0.85;
+/// The similarity from which a label is suggested as the correct spelling of another.
+const MIN_SIMILARITY: f64 = 0.85;
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -47,7 +47,7 @@ pub fn running(view: &View, record: &Record) -> Verdict {
     let set = ours.and_then(|runner| view.planner.set_of(&runner).map(String::from));
     let answer = match (record.runner(), &set) {
         (Some(runner), Some(_)) => format!("It is running in pod {runner}."),
-        (Some(runner), None) => format!("It is running on {runner}, which is no pod of ours."),
+        (Some(runner), None) => format!("It is running on {runner}, which is not one of our pods."),
         (None, _) => "It is running.".into(),
     };
     Verdict { set, ..Verdict::fine(Cause::Running, answer) }
@@ -92,20 +92,20 @@ pub fn waiting(view: &View, record: &Record, job: &Job) -> Verdict {
     Verdict { set: Some(set.name.clone()), ahead: Some(ahead), advice, ..verdict }
 }
 
-/// A word on the set that the job may overflow to.
+/// A sentence about the set that the job may overflow to.
 fn overflow(view: &View, set: &Set, host: &str, job: &Job) -> Option<String> {
     let policy = set.parts.as_ref()?.set.policy.as_ref().ok()?;
     let other = view.set(&policy.overflow.as_ref()?.to)?;
     let state = match other.problem.as_ref().or(other.hold.as_ref()) {
         _ if !other.route()?.matches(host, job) => "does not match this job".into(),
-        Some(problem) => predicament(problem.reason).into(),
+        Some(problem) => describe(problem.reason).into(),
         None => format!("has {} starting", counted(other.counts.starting, "runner")),
     };
     Some(format!(" Its overflow, set {}, {state}.", other.name))
 }
 
 /// For a job that would be queued now.
-pub fn imagined(view: &View, host: &str, job: &Job) -> Verdict {
+pub fn hypothetical(view: &View, host: &str, job: &Job) -> Verdict {
     let Some(set) = view.route(host, job) else { return unmatched(view, host, job) };
     let ahead = set.counts.waiting;
     let is_full = set.max_runners(view.now).is_some_and(|max| {
@@ -135,12 +135,12 @@ fn obstacle(view: &View, set: &Set, ahead: usize) -> Option<Verdict> {
         },
         _ => String::new(),
     };
-    let answer = format!("Set {} {}{line}.", set.name, predicament(*reason));
+    let answer = format!("Set {} {}{line}.", set.name, describe(*reason));
     Some(Verdict::held((*reason).into(), answer, sentence(message)))
 }
 
-/// Whether what holds a set holds the job at this place in its line. The oldest jobs are the
-/// stalled ones, and the next have the runners that are there.
+/// Whether the set's `Scaling` reason applies to a job with `ahead` older ones before it. The oldest
+/// jobs are the stalled ones, and the next get the runners that exist.
 fn reaches(hold: Reason, set: &Set, ahead: usize) -> bool {
     let counts = &set.counts;
     match hold {
@@ -153,7 +153,7 @@ fn reaches(hold: Reason, set: &Set, ahead: usize) -> bool {
     }
 }
 
-fn predicament(reason: Reason) -> &'static str {
+fn describe(reason: Reason) -> &'static str {
     match reason {
         Reason::InvalidSpec | Reason::InvalidTemplate => "has a mistake in its spec",
         Reason::Duplicate => "is the duplicate of another",
@@ -234,8 +234,11 @@ fn mismatched(route: &Route, host: &str, job: &Job) -> Verdict {
         ),
         Some(Mismatch::Labels) | None => {
             let lacking: Vec<_> = lacking(route, job).map(|label| format!("{label:?}")).collect();
-            let guess = self::lacking(route, job).map(|label| likest(route, label));
-            let guess = guess.filter(|(likeness, _)| *likeness >= ALIKE).map(|(_, own)| own).next();
+            let guess = self::lacking(route, job).map(|label| most_similar(route, label));
+            let guess = guess
+                .filter(|(likeness, _)| *likeness >= MIN_SIMILARITY)
+                .map(|(_, own)| own)
+                .next();
             let guess = guess.map(|own| format!("Did you mean {own:?}? ")).unwrap_or_default();
             Verdict::held(
                 Cause::NoSuchLabel,
@@ -253,14 +256,14 @@ fn lacking<'a>(route: &'a Route, job: &'a Job) -> impl Iterator<Item = &'a Strin
     job.labels.as_slice().iter().filter(|label| !route.labels.contains(label))
 }
 
-fn likest<'a>(route: &'a Route, label: &str) -> (f64, &'a str) {
+fn most_similar<'a>(route: &'a Route, label: &str) -> (f64, &'a str) {
     let own = route.labels.as_slice().iter().map(|own| (strsim::jaro_winkler(own, label), &**own));
     own.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
 }
 
 /// How many of the job's labels the set lacks, and how unlike its own they are.
 fn distance(route: &Route, job: &Job) -> (usize, u32) {
-    let unlike: f64 = lacking(route, job).map(|label| 1.0 - likest(route, label).0).sum();
+    let unlike: f64 = lacking(route, job).map(|label| 1.0 - most_similar(route, label).0).sum();
     (lacking(route, job).count(), (unlike * 100.0) as u32)
 }
 

@@ -27,13 +27,13 @@ use crate::{
     terminal::{Page, plain, progress},
 };
 
-/// As long as GitHub gives the whole flow.
-const PATIENCE: Duration = Duration::from_hours(1);
+/// How long GitHub allows for the whole manifest flow.
+const FLOW_TIMEOUT: Duration = Duration::from_hours(1);
 const LAST_PAGE: Duration = Duration::from_secs(5);
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
 
 /// A browser that is back from GitHub, and waits for its page.
-pub struct Visit {
+pub struct Callback {
     pub code: String,
     page: oneshot::Sender<String>,
     server: JoinHandle<std::io::Result<()>>,
@@ -48,7 +48,7 @@ struct Return {
 
 type Arrivals = mpsc::Sender<(String, oneshot::Sender<String>)>;
 
-pub async fn await_code(manifest: &Manifest, options: &Options) -> Result<Visit> {
+pub async fn await_code(manifest: &Manifest, options: &Options) -> Result<Callback> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await;
     let listener = listener.context("cannot listen on loopback; choose another --port")?;
     let origin = format!("http://{}", listener.local_addr()?);
@@ -70,9 +70,9 @@ pub async fn await_code(manifest: &Manifest, options: &Options) -> Result<Visit>
         // A text browser blocks until it ends. If none opens, the link is on the screen.
         std::thread::spawn(move || webbrowser::open(&link));
     }
-    let arrival = progress("Waiting for GitHub", timeout(PATIENCE, arrived.recv())).await;
+    let arrival = progress("Waiting for GitHub", timeout(FLOW_TIMEOUT, arrived.recv())).await;
     let (code, page) = arrival.ok().flatten().context("no App was created within an hour")?;
-    Ok(Visit { code, page, server, stop })
+    Ok(Callback { code, page, server, stop })
 }
 
 async fn receive(back: Return, state: String, arrivals: Arrivals) -> Response {
@@ -86,11 +86,11 @@ async fn receive(back: Return, state: String, arrivals: Arrivals) -> Response {
     {
         return page(StatusCode::OK, &content);
     }
-    let content = "<h1>This link is not the one that is awaited</h1><p>Use the terminal's.</p>";
+    let content = "<h1>This is not the expected link</h1><p>Use the one in the terminal.</p>";
     page(StatusCode::BAD_REQUEST, content)
 }
 
-impl Visit {
+impl Callback {
     /// Tells the browser where to install the App, or what went wrong.
     pub async fn end(self, outcome: Result<&str, &anyhow::Error>) {
         _ = self.page.send(match outcome {

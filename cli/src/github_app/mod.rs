@@ -1,7 +1,7 @@
 //! `startline github-app create`: GitHub's manifest flow.
 //!
 //! The browser posts a manifest to GitHub, the user confirms it there, and GitHub sends the browser
-//! back with a code that buys the App's key, once.
+//! back with a code that can be exchanged, once, for the App's key.
 
 mod browser;
 mod manifest;
@@ -9,19 +9,19 @@ mod store;
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+use startline_github::convert_manifest;
 use startline_model::GithubUrl;
 use startline_observe::connection::object_name;
 use url::Url;
 
 use crate::{
-    News, cluster, delivery, input,
+    Outcome, cluster, delivery, input,
     terminal::{self, BOLD, Format, GOOD, Page, plain, span},
 };
 use manifest::Manifest;
-use store::{Kept, Store};
+use store::{Saved, Store};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -61,16 +61,6 @@ fn secret_name(text: &str) -> Result<String, &'static str> {
     object_name("", text).map_err(|_| "use letters, digits, dots and dashes")
 }
 
-/// A new App, as GitHub describes it this one time.
-#[derive(Deserialize)]
-struct App {
-    id: u64,
-    name: String,
-    html_url: String,
-    pem: SecretString,
-    webhook_secret: Option<SecretString>,
-}
-
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Created {
@@ -78,58 +68,43 @@ struct Created {
     name: String,
     install_url: String,
     #[serde(flatten)]
-    kept: Kept,
+    saved: Saved,
 }
 
-pub async fn run(command: &Command, cluster: &cluster::Options, format: Format) -> Result<News> {
+pub async fn run(command: &Command, cluster: &cluster::Options, format: Format) -> Result<Outcome> {
     let Command::Create(options) = command;
     let manifest = Manifest::new(options)?;
-    // GitHub shows the key only once, so the place for it has to be sure beforehand.
+    // GitHub shows the key only once, so check first that it can be stored.
     let store = Store::prepare(options, cluster).await?;
 
-    let visit = browser::await_code(&manifest, options).await?;
+    let callback = browser::await_code(&manifest, options).await?;
     let created = async {
-        let app = convert(&options.url, &visit.code).await?;
-        let kept = store.keep(&app, &options.url).await?;
+        let app = convert_manifest(&delivery::http_client()?, &options.url, &callback.code).await;
+        let app = app.map_err(|cause| {
+            anyhow!("GitHub did not hand over the App's key: {cause}; delete the App in its settings, and try again")
+        })?;
+        let saved = store.save(&app, &options.url).await?;
         let install_url = format!("{}/installations/new", app.html_url);
-        anyhow::Ok(Created { id: app.id, name: app.name, install_url, kept })
+        anyhow::Ok(Created { id: app.id, name: app.name, install_url, saved })
     }
     .await;
-    visit.end(created.as_ref().map(|created| created.install_url.as_str())).await;
+    callback.end(created.as_ref().map(|created| created.install_url.as_str())).await;
 
     terminal::answer(&created?, format, Created::page)?;
-    Ok(News::Good)
-}
-
-async fn convert(github: &GithubUrl, code: &str) -> Result<App> {
-    let url: Url = format!("{}/app-manifests/{code}/conversions", github.api_url()).parse()?;
-    let request = delivery::http_client()?.post(url.clone()).body("");
-    let reply = request.header("accept", "application/vnd.github+json").send().await;
-    let cause = match reply {
-        Ok(reply) if reply.status() == 201 => match reply.json().await {
-            Ok(app) => return Ok(app),
-            // Not serde's own message, which may quote the key.
-            Err(_) => "its reply was not the JSON of an App".into(),
-        },
-        Ok(reply) => format!("it answered {}", reply.status()),
-        Err(error) => delivery::unreachable(&url, &error).to_string(),
-    };
-    bail!(
-        "GitHub did not hand over the App's key: {cause}; delete the App in its settings, and try again"
-    )
+    Ok(Outcome::Success)
 }
 
 impl Created {
     fn page(&self) -> Page {
         let mut page = Page::default();
         page.line([span(GOOD.bold(), format!("Created the App {} (id {}).", self.name, self.id))]);
-        for place in self.kept.secrets.iter().chain(&self.kept.files) {
+        for place in self.saved.secrets.iter().chain(&self.saved.files) {
             page.line([plain(format!("  Stored {place}"))]);
         }
-        if !self.kept.commands.is_empty() {
+        if !self.saved.commands.is_empty() {
             page.gap();
             page.line([span(BOLD, "Put the files into Secrets Manager, then delete them:")]);
-            self.kept.commands.iter().for_each(|command| page.line([plain("  "), plain(command)]));
+            self.saved.commands.iter().for_each(|command| page.line([plain("  "), plain(command)]));
         }
         page.gap();
         page.line([span(BOLD, "Install it on the repositories whose jobs are to run:")]);

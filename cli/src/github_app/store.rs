@@ -14,9 +14,10 @@ use kube::api::{ObjectMeta, PostParams};
 use secrecy::ExposeSecret;
 use serde::Serialize;
 use startline_cluster::client;
+use startline_github::models::NewApp;
 use startline_model::GithubUrl;
 
-use super::{App, Options};
+use super::Options;
 use crate::{
     cluster::{self, Cluster, call, failure},
     terminal,
@@ -35,15 +36,15 @@ pub struct Store {
 }
 
 #[derive(Default, Serialize)]
-pub struct Kept {
+pub struct Saved {
     pub secrets: Vec<String>,
     pub files: Vec<String>,
-    /// They put the files into Secrets Manager.
+    /// The `aws` commands that put the files into Secrets Manager.
     pub commands: Vec<String>,
 }
 
 impl Store {
-    /// Tries each place out.
+    /// Checks that each destination can be written.
     pub async fn prepare(options: &Options, cluster: &cluster::Options) -> Result<Self> {
         let has_hook = options.webhook_url.is_some();
         let mut store = Self { cluster: None, folder: options.dir.clone(), has_hook };
@@ -64,7 +65,7 @@ impl Store {
         Ok(store)
     }
 
-    pub async fn keep(&self, app: &App, url: &GithubUrl) -> Result<Kept> {
+    pub async fn save(&self, app: &NewApp, url: &GithubUrl) -> Result<Saved> {
         let credential = [
             ("github_app_id", app.id.to_string()),
             ("github_app_private_key", app.pem.expose_secret().to_owned()),
@@ -75,20 +76,20 @@ impl Store {
         let webhook = app.webhook_secret.as_ref().filter(|_| self.has_hook);
         let webhook = webhook.map(ExposeSecret::expose_secret);
 
-        let mut kept = Kept::default();
+        let mut saved = Saved::default();
         let stored = async {
             if let Some(folder) = &self.folder {
-                write_files(folder, &credential, webhook, &mut kept)?;
+                write_files(folder, &credential, webhook, &mut saved)?;
             }
             self.create_secrets(credential.clone(), webhook, &PostParams::default()).await
         };
         match stored.await {
-            Ok(secrets) => Ok(Kept { secrets, ..kept }),
+            Ok(secrets) => Ok(Saved { secrets, ..saved }),
             Err(error) => {
-                terminal::complain(&error);
+                terminal::print_error(&error);
                 let folder = PathBuf::from(format!("startline-app-{}", app.id));
                 fs::create_dir_all(&folder)?;
-                write_files(&folder, &credential, webhook, &mut kept)?;
+                write_files(&folder, &credential, webhook, &mut saved)?;
                 bail!(
                     "the App exists, but its key had to go to the folder {} instead",
                     folder.display()
@@ -128,7 +129,7 @@ fn write_files(
     folder: &Path,
     credential: &Keys,
     webhook: Option<&str>,
-    kept: &mut Kept,
+    saved: &mut Saved,
 ) -> Result<()> {
     let credential = serde_json::to_string(credential)?;
     let webhook = webhook.map(|secret| (WEBHOOK_FILE, "startline-webhook", secret));
@@ -138,10 +139,10 @@ fn write_files(
         let file = folder.join(file);
         write_private(&file, content)?;
         let source = format!("file://{}", file.display()).replace('\'', r"'\''");
-        kept.commands.push(format!(
+        saved.commands.push(format!(
             "aws secretsmanager create-secret --name {secret} --secret-string '{source}'"
         ));
-        kept.files.push(file.display().to_string());
+        saved.files.push(file.display().to_string());
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ impl Fields {
     pub fn new(path: impl Into<String>, value: Value) -> Result<Self> {
         let path = path.into();
         let rest: Option<_> =
-            serde_json::from_value(value).ok().with_context(|| format!("{path} is no map"))?;
+            serde_json::from_value(value).ok().with_context(|| format!("{path} is not a map"))?;
         let mut rest: Map<_, _> = rest.unwrap_or_default();
         rest.retain(|_, value| !is_unset(value));
         Ok(Self { path, rest })
@@ -58,7 +58,7 @@ impl Fields {
         items.into_iter().enumerate().map(child).collect()
     }
 
-    /// For fields that mean nothing here, and whose loss changes nothing.
+    /// Drops fields that mean nothing to Startline, without a note.
     pub fn ignore(&mut self, names: &[&str]) {
         self.rest.retain(|name, _| !names.contains(&name.as_str()));
     }
@@ -68,14 +68,14 @@ impl Fields {
         self.rest
     }
 
-    /// Lists what no one has taken.
+    /// Adds a note for each field that was not taken.
     pub fn close(self, notes: &mut Vec<String>) {
         let left = self.rest.keys().map(|name| self.path(name));
         notes.extend(left.map(|path| format!("{path} is left out: Startline has nothing like it")));
     }
 }
 
-/// The API server returns Go's zero values for fields that no one set.
+/// Whether a value is empty. The API server returns Go's zero values for fields that no one set.
 fn is_unset(value: &Value) -> bool {
     match value {
         Value::Null => true,

@@ -99,7 +99,7 @@ fn of_deployment(mut from: Fields, notes: &mut Vec<String>) -> Result<(Fields, T
     Ok((runner, template))
 }
 
-/// A RunnerSet has the runner's settings beside a StatefulSet's.
+/// The runner's settings and the pod of a RunnerSet, which has them beside a StatefulSet's.
 fn of_runner_set(mut from: Fields, notes: &mut Vec<String>) -> Result<(Fields, Template)> {
     let mut template = Template::read(from.child("template")?, notes)?;
     template
@@ -117,7 +117,7 @@ fn of_runner_set(mut from: Fields, notes: &mut Vec<String>) -> Result<(Fields, T
     Ok((from, template))
 }
 
-/// Lists are joined. Otherwise what the container says itself wins.
+/// Merges `more` into a container's field. Lists are joined; otherwise the container's value wins.
 fn merge(own: &mut Value, more: Value) {
     match (own, more) {
         (Value::Array(own), Value::Array(more)) => own.extend(more),
@@ -165,7 +165,8 @@ fn secret(from: &mut Fields) -> Result<Option<String>> {
     from.child("githubAPICredentialsFrom")?.child("secretRef")?.take("name")
 }
 
-/// ARC's runners got `self-hosted`, their OS and their architecture by themselves. Ours do not.
+/// The runner's labels, with those that ARC's runners got implicitly: `self-hosted`, the OS and the
+/// architecture.
 fn labels(own: Vec<String>, template: &Template, notes: &mut Vec<String>) -> Vec<String> {
     let has = |label: &str| own.iter().any(|own| own.eq_ignore_ascii_case(label));
     let selected = |key| template.spec.get("nodeSelector")?.get(key)?.as_str();

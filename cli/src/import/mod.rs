@@ -19,7 +19,7 @@ use startline_observe::SetView;
 use url::Url;
 
 use crate::{
-    News, cluster, input,
+    Outcome, cluster, input,
     terminal::{self, BAD, BOLD, Format, Page, plain, progress, span},
 };
 use source::{AUTOSCALER, DEPLOYMENT, Found, Resource, SCALE_SET};
@@ -49,7 +49,7 @@ struct Import {
     left_out: usize,
 }
 
-pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<News> {
+pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) -> Result<Outcome> {
     let Found { resources, other_kinds } = read(options, cluster).await?;
     let mut import = Import::default();
     for resource in &resources {
@@ -59,7 +59,7 @@ pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) 
     import.sum_up(other_kinds);
     import.report.aside();
     let is_sound = |set| SetView::new(set).is_ok_and(|view| view.set.policy.is_ok());
-    Ok(News::good_if(import.left_out == 0 && import.sets.iter().all(is_sound)))
+    Ok(Outcome::success_if(import.left_out == 0 && import.sets.iter().all(is_sound)))
 }
 
 async fn read(options: &Options, cluster: &cluster::Options) -> Result<Found> {
@@ -137,7 +137,7 @@ impl Import {
         };
         let set = ScaleSet::new(&self.free_name(resource), spec);
 
-        // The agent's own judgement, ahead of time.
+        // Validate the set as the agent will.
         let judged =
             SetView::new(&set).and_then(|view| view.set.policy.map(|_| view.set.route.key));
         let has_key = |other: &&ScaleSet, key| other.route().is_ok_and(|route| route.key == key);
@@ -155,7 +155,7 @@ impl Import {
         Ok(set)
     }
 
-    /// Sets from several of ARC's namespaces come to share one.
+    /// A name that no imported set has yet. Sets from several of ARC's namespaces end up in one.
     fn free_name(&self, resource: &Resource) -> String {
         let name = &resource.name;
         let qualified = resource.namespace.iter().map(|namespace| format!("{namespace}-{name}"));

@@ -41,7 +41,8 @@ pub fn convert(resource: &Resource, notes: &mut Vec<String>) -> Result<ScaleSetS
     Ok(spec)
 }
 
-/// ARC's chart makes a service account for each set, and removes it with the release.
+/// Drops or flags the service account: ARC's chart makes one for each set, and removes it with the
+/// release.
 fn adapt_account(template: &mut Template, notes: &mut Vec<String>) {
     match template.spec.get("serviceAccountName").and_then(Value::as_str) {
         Some(name) if name.ends_with("-gha-rs-no-permission") => {
@@ -54,7 +55,7 @@ fn adapt_account(template: &mut Template, notes: &mut Vec<String>) {
     }
 }
 
-/// Without a command ARC runs the image's entrypoint, and we run GitHub's script.
+/// Keeps a custom image's entrypoint. Without a command ARC runs that, and Startline runs `run.sh`.
 fn keep_entrypoint(template: &mut Template) {
     let Some(runner) = template.find(RUNNER_CONTAINER) else { return };
     let image = runner.get("image").and_then(Value::as_str);

@@ -21,7 +21,7 @@ enum Frequency {
     Yearly,
 }
 
-/// `None`, with a note, for one that cron cannot say.
+/// Converts an override. `None`, with a note, if cron cannot express it.
 pub fn convert(
     mut from: Fields,
     set: &ScaleSetSpec,
@@ -70,7 +70,7 @@ pub fn convert(
     Ok(Some(schedule))
 }
 
-/// To the nearest minute, since cron has no seconds and people end a day at 23:59:59.
+/// Takes a time field, rounded to the minute: cron has no seconds, and people end a day at 23:59:59.
 fn moment(from: &mut Fields, name: &str, zone: Option<&TimeZone>) -> Result<Option<Zoned>> {
     let Some(text) = from.take::<String>(name)? else { return Ok(None) };
     let read = || {
@@ -127,7 +127,8 @@ impl Frequency {
         at.strftime(format).to_string()
     }
 
-    /// ARC's `untilTime` limits when one may start, and ours when it ends.
+    /// The end of the last repeat. ARC's `untilTime` limits when one may start, and ours when it
+    /// ends.
     fn last_end(self, start: &Zoned, end: &Zoned, last_start: &Zoned) -> Result<Zoned> {
         let repeats: i32 = match self {
             Self::Daily => start.until((Unit::Day, last_start))?.get_days(),

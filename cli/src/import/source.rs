@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use anyhow::{Result, anyhow, bail};
 use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
+use startline_model::text::decode;
 
 use crate::{cluster::Cluster, input};
 
@@ -69,8 +70,9 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
     let (name, text) = (input::name(file), input::read(file, LARGEST_MIB)?);
     // No snippet, since the file may hold Secrets too. Octal as kubectl reads a file's mode.
     let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
-    // Files that were joined bring their byte order marks along.
-    let text = text.replace("\n\u{feff}", "\n");
+    // Where files were concatenated, any line can start with a byte order mark.
+    let text: String =
+        text.split_inclusive('\n').flat_map(|line| decode(line.as_bytes())).collect();
     let documents = serde_saphyr::from_multiple_with_options::<Value>(&text, options);
     let documents = documents.map_err(|error| {
         let hint =

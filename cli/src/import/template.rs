@@ -57,7 +57,7 @@ impl Template {
 
     pub fn add_volume(&mut self, volume: Value) -> Result<()> {
         let volumes = self.spec.entry("volumes").or_insert(json!([]));
-        volumes.as_array_mut().context("the template's volumes are no list")?.push(volume);
+        volumes.as_array_mut().context("the template's volumes are not a list")?.push(volume);
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use crate::{
     terminal::age,
 };
 
-/// Our clock may be this far from the agent's without our noticing.
+/// The allowed difference between our clock and the agent's.
 const LEEWAY: SignedDuration = SignedDuration::from_secs(5);
 
 pub struct Agent {
@@ -78,15 +78,15 @@ fn absence(
             "its Deployment is scaled to 0; run `{kubectl} scale deployment/{name} --replicas=1`"
         );
     }
-    if let Some((pod, trouble)) = pods.iter().find_map(|pod| Some((pod.name_any(), trouble(pod)?)))
+    if let Some((pod, problem)) = pods.iter().find_map(|pod| Some((pod.name_any(), problem(pod)?)))
     {
-        return format!("its pod does not start: {trouble}; see `{kubectl} describe pod {pod}`");
+        return format!("its pod does not start: {problem}; see `{kubectl} describe pod {pod}`");
     }
     let when = last_led.map_or("none has led yet".into(), |age| format!("one last led {age} ago"));
     format!("{when}; see `{kubectl} logs deployment/{name}`")
 }
 
-fn trouble(pod: &Pod) -> Option<String> {
+fn problem(pod: &Pod) -> Option<String> {
     let status = pod.status.as_ref()?;
     let mut containers = status.container_statuses.iter().flatten();
     let waiting = containers.find_map(|it| it.state.as_ref()?.waiting.as_ref()?.reason.clone());

@@ -37,9 +37,9 @@ pub struct Set {
     /// `None` if its URL or labels cannot be read.
     pub parts: Option<SetView>,
     pub counts: Counts,
-    /// Why it is broken.
+    /// Why `Ready` is false.
     pub problem: Option<Problem>,
-    /// Why its jobs wait for more than a pod's start.
+    /// Why `Scaling` is false: its jobs wait for more than a pod's start.
     pub hold: Option<Problem>,
 }
 
@@ -120,7 +120,8 @@ impl Set {
         let status = status.filter(|it| it.observed_generation == object.metadata.generation);
         let told = |condition| status?.problem(condition);
         counts.stalled = status.map_or(0, |status| status.stalled as usize).min(counts.waiting);
-        // These follow from the objects alone, and our sight of those is newer than the status.
+        // These reasons follow from the objects alone, which we have read more recently than the
+        // agent wrote the status.
         let is_ours_to_see =
             |reason| matches!(reason, Reason::AtMaxRunners | Reason::Unschedulable);
         let problem = told(READY).or(problem);
@@ -142,7 +143,7 @@ impl Set {
         self.parts.as_ref()?.set.policy.as_ref().ok()?.timetable.at(now).0.max
     }
 
-    /// Whether an agent has had its say on the present spec.
+    /// Whether an agent has reconciled the current generation of the spec.
     pub fn is_reviewed(&self) -> bool {
         let reviewed = self.object.status.as_ref().and_then(|status| status.observed_generation);
         reviewed == self.object.metadata.generation

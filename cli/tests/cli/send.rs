@@ -42,7 +42,7 @@ async fn samples_and_saved_deliveries_are_signed_and_stored() {
     assert_has(&send(&["qeued"], 2).await, &["neither a file", "queued"]);
     assert_has(&send(&["ping", "--job-id", "1"], 2).await, &["need a job's delivery"]);
     let other = scratch_file("push.json", "[1]");
-    assert_has(&send(&[other.to_str().unwrap()], 2).await, &["no workflow_job or ping"]);
+    assert_has(&send(&[other.to_str().unwrap()], 2).await, &["not a workflow_job or ping"]);
     let huge = scratch_file("huge", vec![b' '; (1 << 20) + 1]);
     assert_has(&send(&["--secret-file", huge.to_str().unwrap()], 2).await, &["over 1 MiB"]);
     assert_has(&ended(run(startline(&["send", &url])).await, 2), &["--secret-file"]);

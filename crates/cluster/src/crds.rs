@@ -29,7 +29,8 @@ fn definitions() -> [Value; 2] {
     })
 }
 
-/// Kubernetes knows no unsigned formats. The bound keeps out what our types could not read back.
+/// Replaces unsigned formats, which Kubernetes does not know, and bounds them to what our types can
+/// read.
 fn use_signed_integers(schema: &mut Value) {
     match schema["format"].as_str() {
         Some("uint32") => {

@@ -2,7 +2,7 @@
 
 use startline_model::SetKey;
 
-/// Label on a set's claim, pods, Secrets and disruption budget.
+/// Label on a set's Lease, pods, Secrets and disruption budget: the set's idempotency key.
 pub const KEY: &str = "startline.dev/key";
 /// Selects what does not have that label.
 pub const WITHOUT_KEY: &str = "!startline.dev/key";
@@ -21,7 +21,7 @@ pub const WORKFLOW: &str = "startline.dev/workflow";
 pub const JOB: &str = "startline.dev/job";
 pub const JOB_ID: &str = "startline.dev/job-id";
 
-/// Annotation on a target of which the sweeper brought news that no delivery had.
+/// Annotation on a ScaleTarget that the sweeper wrote because a webhook delivery was lost.
 pub const RECOVERED: &str = "startline.dev/recovered";
 
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
@@ -40,7 +40,7 @@ pub const SWEEPER_STATE: &str = "startline-sweeper";
 
 pub const CLAIM_PREFIX: &str = "startline-";
 
-/// The name of a set's claim, and of its disruption budget.
+/// The name of the Lease by which a set owns its key, and of its disruption budget.
 pub fn claim(key: &SetKey) -> String {
     format!("{CLAIM_PREFIX}{key}")
 }

@@ -78,7 +78,7 @@ pub async fn apply_reading(
     write(client, namespace, params("reading"), record).await
 }
 
-/// Notes that the sweeper, not a delivery, brought news of the job. The agent counts these.
+/// Annotates a target as written by the sweeper, not by a delivery. The agent counts these.
 pub async fn mark_recovered(client: &Client, namespace: &str, job: &JobRef) -> kube::Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {names::RECOVERED: "true"}}}));
     let targets = Api::<ScaleTarget>::namespaced(client.clone(), namespace);

@@ -1,4 +1,4 @@
-//! Whom GitHub takes us for: a token's user, an App, or one of its installations.
+//! Authentication as a GitHub App, and as one of its installations.
 
 use std::{sync::Arc, time::Instant};
 
@@ -15,7 +15,7 @@ use crate::{
 
 const RENEW_AHEAD: SignedDuration = SignedDuration::from_mins(5);
 
-/// An App speaking for itself, with a JWT.
+/// An App that authenticates as itself, with a JWT.
 pub(crate) struct AppAccount {
     app: Arc<App>,
     pub limiter: Limiter,
@@ -54,7 +54,7 @@ impl AppAccount {
         let now = Timestamp::now();
         let jwt = self.app.jwt(now.checked_add(drift).unwrap_or(now));
         let jwt = jwt.map_err(|error| needs_operator(Reason::SecretInvalid, error.to_string()))?;
-        self.limiter.sift(transport.send(request, &jwt).await?)
+        self.limiter.observe(transport.send(request, &jwt).await?)
     }
 }
 

@@ -4,7 +4,6 @@ use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
 use secrecy::SecretString;
-use serde::Deserialize;
 use startline_model::{GithubUrl, Rate, Reason, Scope, text::digest};
 
 use crate::{
@@ -15,27 +14,29 @@ use crate::{
     limiter::Limiter,
     needs_operator,
     pool::Accounts,
+    routes::{self, Response, Route},
     transport::Transport,
 };
 
-/// Cheap to clone.
+/// A client for one scope and credential. Cheap to clone.
 #[derive(Clone)]
 pub struct Client(Arc<Inner>);
 
 struct Inner {
-    link: Link,
+    connector: Connector,
     /// Replaced when the App turns out to have been installed anew.
     identity: Mutex<Arc<Identity>>,
 }
 
-/// All that it takes to find the identity.
-struct Link {
+/// What is needed to look up the [`Identity`], at first and after an App is reinstalled.
+struct Connector {
     transport: Arc<Transport>,
     accounts: Arc<Accounts>,
     url: GithubUrl,
     credential: Credential,
 }
 
+/// Whom calls are authenticated as, and the rate limit that they count against.
 struct Identity {
     budget_id: String,
     limiter: Arc<Limiter>,
@@ -54,17 +55,18 @@ impl Client {
         url: &GithubUrl,
         credential: &Credential,
     ) -> Result<Self, Error> {
-        let link = Link { transport, accounts, url: url.clone(), credential: credential.clone() };
-        let identity = Mutex::new(link.identify().await?.into());
-        Ok(Self(Arc::new(Inner { link, identity })))
+        let connector =
+            Connector { transport, accounts, url: url.clone(), credential: credential.clone() };
+        let identity = Mutex::new(connector.identify().await?.into());
+        Ok(Self(Arc::new(Inner { connector, identity })))
     }
 
     pub fn url(&self) -> &GithubUrl {
-        &self.0.link.url
+        &self.0.connector.url
     }
 
     pub fn is_app(&self) -> bool {
-        self.0.link.credential.is_app()
+        self.0.connector.credential.is_app()
     }
 
     /// Equal for clients that draw on the same rate budget. Safe to log.
@@ -76,17 +78,25 @@ impl Client {
         self.identity().limiter.rate()
     }
 
-    /// Any call. A rate limit, a 401 and a 5xx are errors; every other status is the caller's to judge.
+    /// Calls one of [`routes`]. It fails as [`Client::call`] does.
+    pub async fn get<T>(&self, route: &Route<T>) -> Result<Response<T>, Error> {
+        let request = &route.request;
+        let reply =
+            if route.as_app { self.call_as_app(request).await } else { self.call(request).await };
+        Ok(route.response(reply?))
+    }
+
+    /// An untyped call. A rate limit, a 401 and a 5xx are errors; any other status is returned.
     pub async fn call(&self, request: &Request) -> Result<Reply, Error> {
-        let (link, identity) = (&self.0.link, self.identity());
-        match identity.call(&link.transport, request).await {
+        let (connector, identity) = (&self.0.connector, self.identity());
+        match identity.call(&connector.transport, request).await {
             Err(Error::NeedsOperator(problem)) if problem.reason == Reason::AppNotInstalled => {
-                let found = Arc::new(link.identify().await?);
+                let found = Arc::new(connector.identify().await?);
                 if found.budget_id == identity.budget_id {
                     return Err(problem.into());
                 }
                 *self.0.identity.lock() = found.clone();
-                found.call(&link.transport, request).await
+                found.call(&connector.transport, request).await
             }
             outcome => outcome,
         }
@@ -95,7 +105,7 @@ impl Client {
     /// Like [`Client::call`], but as the App itself, which the routes under `/app` need.
     pub async fn call_as_app(&self, request: &Request) -> Result<Reply, Error> {
         match &self.identity().bearer {
-            Bearer::App { app, .. } => app.call(&self.0.link.transport, request).await,
+            Bearer::App { app, .. } => app.call(&self.0.connector.transport, request).await,
             Bearer::Token(_) => Err(needs_operator(
                 Reason::PermissionDenied,
                 "only a GitHub App can do this, not a token",
@@ -113,10 +123,10 @@ impl Client {
 
     /// Like [`Client::budget_id`], for [`Client::app_rate`].
     pub fn app_budget_id(&self) -> String {
-        match &self.0.link.credential.0 {
+        match &self.0.connector.credential.0 {
             Kind::App { app, .. } => format!(
                 "app-{}",
-                digest([&self.0.link.transport.api, &app.fingerprint].map(String::as_str), 8)
+                digest([&self.0.connector.transport.api, &app.fingerprint].map(String::as_str), 8)
             ),
             Kind::Token(_) => self.budget_id(),
         }
@@ -133,7 +143,7 @@ impl fmt::Debug for Client {
     }
 }
 
-impl Link {
+impl Connector {
     async fn identify(&self) -> Result<Identity, Error> {
         let api = self.transport.api.as_str();
         let (budget_id, bearer) = match &self.credential.0 {
@@ -170,16 +180,12 @@ impl Link {
     }
 
     async fn find_installation(&self, app: &AppAccount) -> Result<u64, Error> {
-        #[derive(Deserialize)]
-        struct Found {
-            id: u64,
-        }
-        let request = Request::get(format!("{}/installation", self.url.scope.api_path()));
-        let reply = app.call(&self.transport, &request).await?;
-        match reply.status {
-            200 => Ok(reply.json::<Found>()?.id),
-            404 => Err(diagnosis::not_installed(&self.url)),
-            _ => Err(diagnosis::refusal(&reply, &self.url)),
+        let route = routes::installation(&self.url.scope);
+        let response = route.response(app.call(&self.transport, &route.request).await?);
+        match response.ok()? {
+            Some(installation) => Ok(installation.id),
+            None if response.status == 404 => Err(diagnosis::not_installed(&self.url)),
+            None => Err(diagnosis::refusal(&response, &self.url)),
         }
     }
 }
@@ -212,6 +218,6 @@ impl Identity {
             installation.discard(&token);
             return Ok(reply);
         }
-        self.limiter.sift(reply)
+        self.limiter.observe(reply)
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use startline_model::text::{digest, tidy};
+use startline_model::text::{decode, digest, tidy};
 
 const TOKEN: &str = "github_token";
 const APP_ID: &str = "github_app_id";
@@ -16,7 +16,7 @@ const INSTALLATION_ID: &str = "github_app_installation_id";
 /// Several times the longest real value, a 4096-bit key in base64.
 const LONGEST_VALUE: usize = 32 * 1024;
 
-/// Names the key and the fix, and never a value.
+/// Why a Secret holds no usable credential. It names the key and the fix, and never a value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadCredential {
     #[error("it holds no credential: set {TOKEN}, or {APP_ID} and {PRIVATE_KEY}")]
@@ -50,9 +50,9 @@ impl Credential {
         let value = |key| value(data, key);
         let kind = match (value(TOKEN)?, value(APP_ID)?, value(PRIVATE_KEY)?) {
             (Some(_), Some(_), Some(_)) => return Err(BadCredential::Ambiguous),
-            (Some(token), _, _) => Kind::Token(parse_token(token)?),
+            (Some(token), _, _) => Kind::Token(parse_token(&token)?),
             (None, Some(id), Some(key)) => Kind::App {
-                app: App::new(id, key)?.into(),
+                app: App::new(&id, &key)?.into(),
                 installation: value(INSTALLATION_ID)?.map(parse_installation).transpose()?,
             },
             (None, Some(_), None) => return Err(BadCredential::HalfAnApp(PRIVATE_KEY)),
@@ -113,23 +113,23 @@ impl App {
 
 const BAD_KEY: BadCredential = BadCredential::Invalid {
     key: PRIVATE_KEY,
-    fault: "is no unencrypted RSA private key: store the whole .pem file from the App's settings, with its BEGIN and END lines",
+    fault: "is not an unencrypted RSA private key: store the whole .pem file from the App's settings, with its BEGIN and END lines",
 };
 
-fn value<'a>(
-    data: &'a BTreeMap<String, Vec<u8>>,
+fn value(
+    data: &BTreeMap<String, Vec<u8>>,
     key: &'static str,
-) -> Result<Option<&'a str>, BadCredential> {
+) -> Result<Option<String>, BadCredential> {
     let invalid = |fault| BadCredential::Invalid { key, fault };
     let bytes = data.get(key).map_or(&[][..], Vec::as_slice);
     if bytes.len() > LONGEST_VALUE {
         return Err(invalid("is over 32 KiB: store only the value that GitHub gave you"));
     }
-    let text =
-        tidy(str::from_utf8(bytes).map_err(|_| invalid("is not UTF-8 text: save it as UTF-8"))?);
+    let text = decode(bytes).map_err(|_| invalid("is not UTF-8 text: save it as UTF-8"))?;
+    let text = tidy(&text);
     let unquoted =
         ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
-    Ok(Some(unquoted.map_or(text, tidy)).filter(|text| !text.is_empty()))
+    Ok(Some(unquoted.map_or(text, tidy)).filter(|text| !text.is_empty()).map(Into::into))
 }
 
 fn parse_token(text: &str) -> Result<SecretString, BadCredential> {
@@ -154,7 +154,7 @@ fn parse_issuer(text: &str) -> Result<Value, BadCredential> {
     }
 }
 
-fn parse_installation(text: &str) -> Result<u64, BadCredential> {
+fn parse_installation(text: String) -> Result<u64, BadCredential> {
     text.parse().map_err(|_| BadCredential::Invalid {
         key: INSTALLATION_ID,
         fault: "is not a whole number: quote it in YAML, or leave it out to have it looked up",
@@ -166,8 +166,8 @@ fn restore_pem(text: &str) -> Option<String> {
     let squeeze = |text: &str| {
         text.replace("\\n", "").replace("\\r", "").split_whitespace().collect::<String>()
     };
-    let decoded =
-        BASE64_STANDARD.decode(squeeze(text)).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    let bytes = BASE64_STANDARD.decode(squeeze(text)).ok();
+    let decoded = bytes.as_deref().and_then(|bytes| decode(bytes).ok());
     let (_, rest) = decoded.as_deref().unwrap_or(text).split_once("-----BEGIN ")?;
     let (label, rest) = rest.split_once("-----")?;
     let (body, _) = rest.split_once("-----END ")?;

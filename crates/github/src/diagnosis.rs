@@ -4,7 +4,7 @@ use startline_model::{GithubUrl, Reason, Scope};
 
 use crate::{Error, Reply, needs_operator};
 
-/// For a call about runners that did not succeed.
+/// The error for a failed call about runners.
 pub(crate) fn refusal(reply: &Reply, url: &GithubUrl) -> Error {
     let (said, needs) = (reply.summary(), permission(&url.scope));
     let (reason, message) = match reply.status {
@@ -89,7 +89,7 @@ pub(crate) fn registration_refused(reply: &Reply) -> Error {
     )
 }
 
-/// Every reply of an Enterprise Server names its version.
+/// Fails for an Enterprise Server that is too old for JIT runners. Every reply names its version.
 pub(crate) fn require_jit(reply: &Reply) -> Result<(), Error> {
     let numbers = reply
         .header("x-github-enterprise-version")

@@ -3,7 +3,10 @@
 //! [`Clients`] hands out one [`Client`] per scope and credential. Clients that share a token or an
 //! App installation share its rate state, and an installation's token is minted once for all of them.
 //!
-//! A call never sleeps and is never repeated unseen, except after a 401 that a new token cures.
+//! Every REST path is in this crate. A read is a function in [`routes`], with its body in
+//! [`models`]. The runner calls, which take several requests, are methods such as [`Client::register`].
+//!
+//! A call never sleeps and is never retried, except after a 401 that a new token fixes.
 //! Its failure is sorted by remedy ([`Error`]), and pacing is left to the caller.
 
 mod account;
@@ -11,14 +14,18 @@ mod client;
 mod credential;
 mod diagnosis;
 mod limiter;
+mod manifest;
 mod message;
+pub mod models;
 mod network;
 mod pool;
+pub mod routes;
 mod runners;
 mod transport;
 
 pub use client::Client;
 pub use credential::{BadCredential, Credential};
+pub use manifest::convert_manifest;
 pub use message::{Reply, Request};
 pub use network::Network;
 pub use pool::Clients;

@@ -1,4 +1,4 @@
-//! What GitHub's replies say about one rate budget.
+//! Tracks one credential's rate limit from the headers of GitHub's replies.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use startline_model::{Rate, Window};
 use crate::{Error, Reply};
 
 const SHORTEST_BLOCK: SignedDuration = SignedDuration::from_secs(1);
-/// No limit of GitHub's lasts longer, so a header that says so is wrong.
+/// The longest wait that a header can ask for. No limit of GitHub's lasts longer.
 const LONGEST_BLOCK: SignedDuration = SignedDuration::from_mins(61);
 const FIRST_BACKOFF: SignedDuration = SignedDuration::from_mins(1);
 
@@ -18,11 +18,11 @@ pub(crate) struct Limiter(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Each with its reset as GitHub wrote it, which tells one window from the next.
+    /// By resource, each with its raw `x-ratelimit-reset`, which identifies the window.
     windows: BTreeMap<String, (i64, Window)>,
     blocked_until: Option<Timestamp>,
     /// Refusals in a row that did not say how long to wait.
-    strikes: u32,
+    refusals: u32,
 }
 
 impl Limiter {
@@ -45,8 +45,8 @@ impl Limiter {
         }
     }
 
-    /// Learns from a reply, and passes it on unless it is a refusal or a server's error.
-    pub fn sift(&self, reply: Reply) -> Result<Reply, Error> {
+    /// Records a reply's rate-limit headers. Returns the reply, unless it is rate-limited or a 5xx.
+    pub fn observe(&self, reply: Reply) -> Result<Reply, Error> {
         let mut state = self.0.lock();
         let window = state.note_window(&reply);
         let spent = window.filter(|window| window.remaining == 0);
@@ -56,14 +56,14 @@ impl Limiter {
                 || retry_after.is_some()
                 || reply.summary().to_lowercase().contains("rate limit")
         };
-        let (now, was_open) =
+        let (now, was_unblocked) =
             (reply.received, state.blocked_until.is_none_or(|until| until <= reply.received));
         match reply.status {
             429 => {}
             403 if is_limit() => {}
             500.. => return Err(reply.unexpected()),
             _ => {
-                state.strikes = if was_open { 0 } else { state.strikes };
+                state.refusals = if was_unblocked { 0 } else { state.refusals };
                 return Ok(reply);
             }
         }
@@ -71,9 +71,9 @@ impl Limiter {
             (Some(seconds), _) => SignedDuration::from_secs(seconds),
             (None, Some(window)) => window.reset.duration_since(now),
             (None, None) => {
-                // Calls that were under way together are one strike.
-                state.strikes += u32::from(was_open);
-                FIRST_BACKOFF * (1 << state.strikes.saturating_sub(1).min(4))
+                // Calls that were under way together count as one refusal.
+                state.refusals += u32::from(was_unblocked);
+                FIRST_BACKOFF * (1 << state.refusals.saturating_sub(1).min(4))
             }
         };
         let until = (now + wait.clamp(SHORTEST_BLOCK, LONGEST_BLOCK))

@@ -8,7 +8,7 @@ use startline_model::text::printable;
 
 use crate::Error;
 
-/// Less than this is the `Date` header's rounding and the reply's time on the way.
+/// A smaller clock difference is ignored: it is the `Date` header's rounding and network delay.
 const NOTABLE_DRIFT: SignedDuration = SignedDuration::from_secs(10);
 
 /// A call to a path under the API's URL. There is no way to name another host.
@@ -34,7 +34,7 @@ impl Request {
         Self { method: Method::DELETE, ..Self::get(path) }
     }
 
-    /// Asks for a 304, which is free, if nothing has changed.
+    /// Makes the request conditional. A 304 does not count against the rate limit.
     pub fn if_none_match(self, etag: Option<&str>) -> Self {
         Self { etag: etag.map(Into::into), ..self }
     }
@@ -45,7 +45,7 @@ impl Request {
     }
 }
 
-/// Has no `Debug`, since a body may hold a token or a JIT config.
+/// GitHub's reply to a [`Request`]. It has no `Debug`, since a body may hold a token or a JIT config.
 pub struct Reply {
     pub status: u16,
     pub(crate) route: String,
@@ -90,7 +90,7 @@ impl Reply {
         format!("{} {message}", self.status).trim_end().into()
     }
 
-    /// For a status that the caller has no better words for.
+    /// The error for a status that the caller does not expect.
     pub fn unexpected(&self) -> Error {
         Error::Retry(format!("GitHub answered {} for {}", self.summary(), self.route))
     }

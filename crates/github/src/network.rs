@@ -1,4 +1,4 @@
-//! The way to GitHub: its API's address, a private CA, and proxies.
+//! Network settings for GitHub's API: its URL, a private CA, and proxies.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use url::Url;
 use crate::{Error, needs_operator};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
-/// Short, since a frozen function's connections die unnoticed.
+/// How long an idle connection is reused. Those of a frozen Lambda function break without notice.
 const IDLE_CONNECTION: Duration = Duration::from_secs(20);
 
 /// With no proxy here, the process's `HTTPS_PROXY` and `NO_PROXY` apply.

@@ -18,26 +18,26 @@ use crate::{
     transport::Transport,
 };
 
-/// Longer than a token or a rate limit lasts. It lets go of credentials that were rotated away.
+/// How long an unused entry is kept: longer than a token or a rate limit lasts.
 const KEEP_UNUSED: Duration = Duration::from_hours(2);
 const LONGEST_LOOKUP: Duration = Duration::from_secs(35);
 
 #[derive(Default)]
 pub struct Clients {
-    clients: Shelf<OnceCell<Client>>,
-    transports: Shelf<OnceCell<Arc<Transport>>>,
+    clients: Cache<OnceCell<Client>>,
+    transports: Cache<OnceCell<Arc<Transport>>>,
     accounts: Arc<Accounts>,
 }
 
 #[derive(Default)]
 pub(crate) struct Accounts {
-    pub apps: Shelf<AppAccount>,
-    pub installations: Shelf<Installation>,
-    pub limiters: Shelf<Limiter>,
+    pub apps: Cache<AppAccount>,
+    pub installations: Cache<Installation>,
+    pub limiters: Cache<Limiter>,
 }
 
 impl Clients {
-    /// Makes a call only the first time, and only to look up an App's installation.
+    /// The cached client, or a new one. Only a new App client calls GitHub, to find its installation.
     pub async fn get(
         &self,
         api_url: &str,
@@ -46,10 +46,11 @@ impl Clients {
         network: &Network,
     ) -> Result<Client, Error> {
         let api = parse_api_url(api_url)?;
-        let way = format!("{api} {}", network.fingerprint());
-        let client =
-            self.clients.get(format!("{way} {scope} {}", credential.fingerprint()), OnceCell::new);
-        let transport = self.transports.get(way, OnceCell::new);
+        let network_key = format!("{api} {}", network.fingerprint());
+        let client = self
+            .clients
+            .get(format!("{network_key} {scope} {}", credential.fingerprint()), OnceCell::new);
+        let transport = self.transports.get(network_key, OnceCell::new);
         let connect = client.get_or_try_init(|| async {
             let transport = transport
                 .get_or_try_init(|| async { Transport::new(&api, network).map(Arc::new) })
@@ -62,21 +63,22 @@ impl Clients {
 }
 
 /// Values by key, each made once and kept for as long as it is in use.
-pub(crate) struct Shelf<T>(Mutex<HashMap<String, (Instant, Arc<T>)>>);
+pub(crate) struct Cache<T>(Mutex<HashMap<String, (Instant, Arc<T>)>>);
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for Cache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> Cache<T> {
     pub fn get(&self, key: String, make: impl FnOnce() -> T) -> Arc<T> {
-        let mut shelf = self.0.lock();
-        let (used, value) = shelf.entry(key).or_insert_with(|| (Instant::now(), Arc::new(make())));
+        let mut entries = self.0.lock();
+        let (used, value) =
+            entries.entry(key).or_insert_with(|| (Instant::now(), Arc::new(make())));
         *used = Instant::now();
         let value = value.clone();
-        shelf.retain(|_, (used, value)| {
+        entries.retain(|_, (used, value)| {
             Arc::strong_count(value) > 1 || used.elapsed() < KEEP_UNUSED
         });
         value

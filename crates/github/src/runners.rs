@@ -6,23 +6,17 @@ use serde_json::json;
 use startline_model::{ListedRunner, Removal, Scope, text::tidy};
 use url::form_urlencoded::byte_serialize;
 
-use crate::{Client, Error, Reply, Request, diagnosis};
+use crate::{Client, Error, Reply, Request, diagnosis, models::List};
 
 /// A repository has no groups, but a registration must name one.
 const DEFAULT_GROUP: u64 = 1;
-/// Far past any real list. It ends a chain of links that leads in a circle.
+/// A limit far above any real list, in case the `next` links form a loop.
 const MOST_PAGES: usize = 1_000;
 
 #[derive(Clone, Debug)]
 pub struct Registration {
     pub runner_id: u64,
     pub jit_config: SecretString,
-}
-
-#[derive(Deserialize)]
-struct Page<T> {
-    #[serde(rename = "runners", alias = "runner_groups")]
-    items: Vec<T>,
 }
 
 #[derive(Deserialize)]
@@ -159,7 +153,7 @@ impl Client {
         if !matches!(self.url().scope, Scope::Repository { .. }) {
             return self.list("runner-groups?per_page=100").await;
         }
-        self.read(self.path("runners?per_page=1")).await?.json::<Page<Runner>>()?;
+        self.read(self.path("runners?per_page=1")).await?.json::<List<Runner>>()?;
         Ok(vec![Group {
             id: DEFAULT_GROUP,
             name: "Default".into(),
@@ -172,7 +166,7 @@ impl Client {
         let (mut items, mut path) = (Vec::new(), self.path(route));
         for _ in 0..MOST_PAGES {
             let reply = self.read(path).await?;
-            items.extend(reply.json::<Page<T>>()?.items);
+            items.extend(reply.json::<List<T>>()?.items);
             let Some(next) = reply.next_page() else { return Ok(items) };
             path = next;
         }

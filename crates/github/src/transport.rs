@@ -1,4 +1,4 @@
-//! One exchange with GitHub, within a deadline.
+//! Sends one request to GitHub, with a timeout.
 
 use std::{error::Error as StdError, iter::successors, time::Duration};
 
@@ -15,6 +15,8 @@ use crate::{Error, Network, Reply, Request, needs_operator};
 const DEADLINE: Duration = Duration::from_secs(15);
 const USER_AGENT: &str = concat!("startline/", env!("CARGO_PKG_VERSION"));
 
+/// The HTTP client for one API.
+///
 /// octocrab's own App support is not used: it takes no client id, and hides the headers of the token call.
 pub(crate) struct Transport {
     octocrab: Octocrab,
@@ -29,7 +31,7 @@ impl Transport {
         let octocrab =
             Octocrab::builder().base_uri(&api).and_then(|builder| builder.build_with_reqwest(http));
         let octocrab = octocrab.map_err(|_| {
-            needs_operator(Reason::InvalidSpec, format!("{api} is no URL of an API"))
+            needs_operator(Reason::InvalidSpec, format!("{api} is not a valid API URL"))
         })?;
         Ok(Self { octocrab, api })
     }

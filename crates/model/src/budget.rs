@@ -1,12 +1,12 @@
-//! A credential's rate budget: what GitHub's headers said, and how much may be asked of it now.
+//! A credential's rate limit: what GitHub's headers report, and whether another call may start.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-/// GitHub allows 100 calls at once per credential; the sweeper and others need room too.
+/// Concurrent calls per credential. GitHub allows 100, and the sweeper and others need room too.
 const MOST_AT_ONCE: usize = 64;
-/// 900 points a minute per endpoint, at 5 points a write.
+/// GitHub's secondary rate limit is 900 points a minute per endpoint, and a write costs 5.
 const WRITES_A_MINUTE: usize = 180;
 const READS_A_MINUTE: usize = 900;
 /// A second more than GitHub's window, whose edges we cannot see.
@@ -35,7 +35,7 @@ pub enum Call {
     Register,
     Deregister,
     Audit,
-    /// Of one runner. It is as urgent as a deregistration.
+    /// Reading one runner. It is as urgent as a deregistration.
     Read,
 }
 
@@ -62,8 +62,8 @@ pub enum Wait {
     Until(Timestamp),
 }
 
-/// A sliding limit. A call counts from its grant until a period after its end, which covers
-/// whatever moment GitHub counts it at.
+/// A sliding-window limit. A call counts from its start until one period after its end, which covers
+/// whichever moment GitHub counts it at.
 #[derive(Debug, Default)]
 pub struct Pace {
     under_way: usize,
@@ -85,14 +85,14 @@ impl Pace {
         self.under_way += 1;
     }
 
-    /// `made` is false if the call never left.
+    /// Records the end of a call. `made` is false if it was never sent.
     pub fn end(&mut self, made: bool, now: Timestamp) {
         self.under_way = self.under_way.saturating_sub(1);
         self.ended.extend(made.then_some(now));
     }
 }
 
-/// Paces one credential, so that a burst waits here instead of being refused there.
+/// Paces one credential's calls, so that a burst waits here instead of being refused by GitHub.
 #[derive(Debug, Default)]
 pub struct Budget {
     rate: Rate,

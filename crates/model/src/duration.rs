@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use crate::text::tidy;
 
-/// Far below what would overflow a timestamp, and above any sensible setting.
+/// The longest duration accepted: above any sensible setting, and far from overflowing a timestamp.
 const LONGEST: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 pub fn parse(text: &str) -> Result<SignedDuration, String> {
@@ -13,7 +13,7 @@ pub fn parse(text: &str) -> Result<SignedDuration, String> {
         typed => match typed.parse::<SignedDuration>() {
             Ok(duration) if !duration.is_negative() && duration <= LONGEST => Ok(duration),
             _ => Err(format!(
-                "{text:?} is no duration of up to a year; give it a unit, like 30s, 5m or 48h"
+                "{text:?} is not a duration of at most a year; give it a unit, like 30s, 5m or 48h"
             )),
         },
     }

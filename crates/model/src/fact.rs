@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{JobRef, Record, Sighting};
 
-/// Each stage has its own field on the target and its own field manager, so that facts commute.
+/// A step in a job's life. Each has its own field and field manager on the ScaleTarget, so facts can
+/// be stored in any order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Stage {
@@ -25,7 +26,7 @@ impl Stage {
     pub const ALL: [Self; 5] =
         [Self::Gated, Self::Queued, Self::Started, Self::Assigned, Self::Completed];
 
-    /// Also the name of its field on the target.
+    /// The stage's name, which is also its field on the ScaleTarget.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Gated => "gated",
@@ -41,7 +42,7 @@ impl Stage {
 pub struct Fact {
     pub job: JobRef,
     pub stage: Stage,
-    /// Replaces an earlier sighting of the same stage as a whole.
+    /// The job as it was at that stage. It replaces what was stored for the stage.
     pub sighting: Sighting,
 }
 

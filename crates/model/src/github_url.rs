@@ -22,7 +22,7 @@ pub enum Scope {
     Enterprise(String),
 }
 
-/// Never repeats the URL, which may hold a token by mistake.
+/// Why a URL was refused. It never quotes the URL, which may hold a token by mistake.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "{0}; write it like https://github.com/ORG, https://github.com/OWNER/REPO or \
@@ -70,7 +70,7 @@ impl Scope {
         }
     }
 
-    /// Lower is narrower.
+    /// Orders scopes from narrow to broad: repository, organization, enterprise.
     pub fn breadth(&self) -> u8 {
         match self {
             Self::Repository { .. } => 0,
@@ -117,7 +117,7 @@ impl FromStr for GithubUrl {
     fn from_str(text: &str) -> Result<Self, BadUrl> {
         let text = tidy(text);
         let url = if text.contains("://") { text.into() } else { format!("https://{text}") };
-        let url = Url::parse(&url).map_err(|_| BadUrl("this is no web URL"))?;
+        let url = Url::parse(&url).map_err(|_| BadUrl("this is not a web URL"))?;
         let scheme = match url.scheme() {
             "https" => "https",
             "http" => "http",

@@ -11,7 +11,7 @@ use crate::{
     text::{digest, is_dns_label},
 };
 
-/// Job ids are unique per GitHub host only.
+/// A job's identity. It includes the GitHub host, since job ids are unique only per host.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobRef {
     pub host: String,

@@ -5,10 +5,10 @@ use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 use crate::{
     Fact, GithubUrl, Job, JobRef, Sighting, Stage,
-    text::{printable, tidy},
+    text::{decode, printable, tidy},
 };
 
-/// Names are kept for people to read, so a matrix job's very long one may be cut.
+/// The length to which names are cut. They are only for display, and a matrix job's can be very long.
 const LONGEST_NAME: usize = 256;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,15 +69,15 @@ struct Enterprise {
     slug: String,
 }
 
-/// An optional field in a form that we do not expect must not cost a job.
+/// Reads an optional field as `None` if it has an unexpected type, so that the job is not lost.
 fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Option<T>, D::Error> {
     Ok(serde_json::from_value(serde_json::Value::deserialize(from)?).ok())
 }
 
 /// Reads the JSON of a `workflow_job` delivery. `None` is an action that we do not know.
 pub fn parse(json: &[u8]) -> Result<Option<Fact>, BadPayload> {
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-    // An action from the future may have another shape, so it is read alone first.
+    let (Ok(json) | Err(json)) = &decode(json);
+    // An unknown action may come with another schema, so the action is read first.
     let action = read::<Action>(json)?.action.ok_or_else(|| bad("it has no `action`"))?;
     let Some(claimed) = stage_of_action(&action) else { return Ok(None) };
 
@@ -96,8 +96,8 @@ pub fn parse(json: &[u8]) -> Result<Option<Fact>, BadPayload> {
     Ok(Some(job.fact(job.stage(claimed), &host, &repository.full_name, enterprise.as_deref())))
 }
 
-fn read<T: DeserializeOwned>(json: &[u8]) -> Result<T, BadPayload> {
-    serde_json::from_slice(json).map_err(|error| bad(&printable(&error.to_string(), 200)))
+fn read<T: DeserializeOwned>(json: &str) -> Result<T, BadPayload> {
+    serde_json::from_str(json).map_err(|error| bad(&printable(&error.to_string(), 200)))
 }
 
 fn bad(cause: &str) -> BadPayload {
@@ -115,18 +115,18 @@ fn stage_of_action(action: &str) -> Option<Stage> {
 }
 
 impl WorkflowJob {
-    /// The fact in a job that was read from the REST API, where only the status speaks. The API
-    /// does not name the enterprise: pass on the stored one, or the fact would erase it.
+    /// The fact for a job that was read from the REST API, where the status alone gives the stage.
+    /// The API does not name the enterprise: pass the stored one, or the fact would erase it.
     pub fn as_read(&self, host: &str, repository: &str, enterprise: Option<&str>) -> Fact {
         let claimed = self.status.as_deref().and_then(stage_of_action).unwrap_or(Stage::Gated);
         self.fact(self.stage(claimed), host, repository, enterprise)
     }
 
-    /// The action and the status can disagree, and neither decides alone.
+    /// The job's stage, from both the event's action and the job's status, which can disagree.
     fn stage(&self, action: Stage) -> Stage {
         match (action, self.status.as_deref()) {
             (Stage::Queued, Some("queued") | None) => Stage::Queued,
-            // The runner named in a `queued` event is not to be trusted, so this is no assignment.
+            // The runner named in a `queued` event is not to be trusted, so this is not an assignment.
             (Stage::Queued, Some("in_progress" | "completed")) => Stage::Started,
             (Stage::Queued, Some(_)) => Stage::Gated,
             (Stage::Started, _) if self.runner().is_some() => Stage::Assigned,

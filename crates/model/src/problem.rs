@@ -1,4 +1,4 @@
-//! What keeps a job waiting, in the words that a set's conditions use.
+//! Why a job waits: the reasons and messages of a set's conditions, and the error of a call.
 
 use std::fmt;
 
@@ -101,7 +101,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Messages quote other systems, so they are cut to one line that fits a condition.
+    /// Cuts the message, which may quote other systems, to one line that fits a condition.
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         Self { reason, message: printable(message.as_ref(), 1000) }
     }

@@ -71,7 +71,8 @@ impl Route {
         self.mismatch(host, job).is_none()
     }
 
-    /// Lower wins. Every match has all of the job's labels, so fewer labels is fewer unused ones.
+    /// The sort key among matching sets: the lowest wins. Each has all of the job's labels, so fewer
+    /// labels means a closer fit.
     fn rank(&self) -> impl Ord {
         let fit = (self.url.scope.breadth(), self.labels.as_slice().len());
         (self.broken, Reverse(self.priority), fit, &self.key, &self.namespace, &self.name)
@@ -95,8 +96,8 @@ pub fn runner_namespace<'a>(fact: &Fact, namespaces: &'a [String]) -> Option<&'a
 
 /// The namespaces in which to store a fact. None means that the job is someone else's.
 ///
-/// Demand goes to one namespace. Its end goes to every namespace that could hold the demand, since
-/// a set may have broken or recovered in between, and to the runner's, which is no longer free.
+/// A queued job goes to one namespace. Its start and end go to every namespace that could hold it,
+/// since a set may have broken or recovered in between, and to the namespace of its runner.
 pub fn destinations<'a>(
     fact: &Fact,
     routes: impl IntoIterator<Item = &'a Route>,

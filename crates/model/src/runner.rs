@@ -9,10 +9,12 @@ pub const LONGEST_JOB_SECONDS: u32 = 5 * 24 * 3600;
 
 const NAMESPACE_DIGITS: usize = 6;
 const CLAIM_DIGITS: usize = 8;
-/// Leaves room in 63 characters for the `-workflow` that the container hooks append.
+/// The most characters taken from a set's name. A pod's name has 63, and the container hooks append
+/// `-workflow`.
 const LONGEST_STEM: usize = 24;
 
-/// Tells one claim from every other, in any cluster, and names the namespace of its install.
+/// Identifies a claim, the Lease by which an install owns a set's key. It is unique across clusters,
+/// and starts with a hash of the install's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ClaimId(Arc<str>);
 

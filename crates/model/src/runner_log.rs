@@ -5,11 +5,11 @@ use crate::text::printable;
 /// How much of the log is worth reading. GitHub's image prints the listener's whole trace.
 pub const TAIL_LINES: i64 = 300;
 
-/// The default is a log that says nothing, or cannot be read.
+/// What a runner's log shows. The default stands for a log that is empty or cannot be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunnerLog {
     pub ending: Option<Ending>,
-    /// `run.sh` has said its last word.
+    /// `run.sh` has printed its final line.
     pub has_exited: bool,
 }
 
@@ -29,7 +29,7 @@ pub enum Ending {
     Outdated,
     /// Its registration was deleted.
     Deregistered,
-    /// With the listener's own words.
+    /// It failed, with the listener's error message.
     Failed(String),
 }
 

@@ -100,10 +100,10 @@ struct Period {
 }
 
 /// A field, and what is wrong with it.
-type Mistake = (&'static str, String);
+type FieldError = (&'static str, String);
 
 impl Period {
-    fn new(usual: Bounds, schedule: &Schedule) -> Result<Self, Mistake> {
+    fn new(usual: Bounds, schedule: &Schedule) -> Result<Self, FieldError> {
         let zone = read_zone(&schedule.time_zone)?;
         let moment = |field, typed: &Option<String>| {
             typed.as_deref().map(|typed| read_moment(field, typed, &zone)).transpose()
@@ -172,7 +172,7 @@ fn reached(zone: &TimeZone, time: DateTime) -> Option<Instant> {
     }
 }
 
-fn read_zone(typed: &str) -> Result<TimeZone, Mistake> {
+fn read_zone(typed: &str) -> Result<TimeZone, FieldError> {
     let name = tidy(typed);
     // Never as a POSIX rule, in which UTC+2 lies west of Greenwich.
     let zone = if name.starts_with(['+', '-']) {
@@ -188,15 +188,16 @@ fn read_zone(typed: &str) -> Result<TimeZone, Mistake> {
     })
 }
 
-fn read_moment(field: &'static str, typed: &str, zone: &TimeZone) -> Result<Instant, Mistake> {
+fn read_moment(field: &'static str, typed: &str, zone: &TimeZone) -> Result<Instant, FieldError> {
     let text = tidy(typed);
     let moment = text.parse().ok().or_else(|| reached(zone, text.parse().ok()?));
     // Whole seconds, like all other times here.
-    (moment.and_then(|moment| Instant::from_second(moment.as_second()).ok()))
-        .ok_or_else(|| (field, format!("{text:?} is no time like 2030-12-24 or 2030-12-24T18:00")))
+    (moment.and_then(|moment| Instant::from_second(moment.as_second()).ok())).ok_or_else(|| {
+        (field, format!("{text:?} is not a time like 2030-12-24 or 2030-12-24T18:00"))
+    })
 }
 
-fn read_cron(field: &'static str, typed: &str) -> Result<Cron, Mistake> {
+fn read_cron(field: &'static str, typed: &str) -> Result<Cron, FieldError> {
     let text = typed.split_whitespace().map(tidy).collect::<Vec<_>>().join(" ");
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed);
     let cron = parser.sloppy_ranges(true).build().parse(&text).map_err(|cause| {
@@ -208,7 +209,7 @@ fn read_cron(field: &'static str, typed: &str) -> Result<Cron, Mistake> {
     }
 }
 
-fn read_bounds(usual: Bounds, schedule: &Schedule) -> Result<Bounds, Mistake> {
+fn read_bounds(usual: Bounds, schedule: &Schedule) -> Result<Bounds, FieldError> {
     let max = schedule.max_runners.or(usual.max);
     let cap = max.unwrap_or(u32::MAX);
     match (schedule.min_runners, schedule.max_runners) {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Fact, Job, JobRef, Reading, Sighting, Stage};
 
-/// GitHub cancels a job after 24 hours in the queue, and after 5 days on a runner.
+/// How long an open target is kept. GitHub cancels a job after 24 hours queued, or 5 days running.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(25);
 const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(6 * 24);
 /// How long a runner has to pick up a job that GitHub gave it.
@@ -61,7 +61,7 @@ impl Record {
         JobRef { host: self.host.clone(), id: self.job_id }
     }
 
-    /// What the API server does when the fact is applied.
+    /// Adds a fact, as the API server does when the fact is applied.
     pub fn add(&mut self, fact: &Fact) {
         let field = match fact.stage {
             Stage::Gated => &mut self.gated,
@@ -95,7 +95,8 @@ impl Record {
     }
 
     pub fn phase(&self) -> Phase {
-        // Queued and gated looks the same before and after the approval. Only a reading can tell.
+        // A job that was seen both queued and gated may or may not be approved yet. Only the
+        // sweeper's reading of its status tells which.
         let held = self.gated.is_some()
             && self.reading.as_ref().is_some_and(|reading| reading.status == "waiting");
         if self.completed.is_some() {
@@ -109,7 +110,8 @@ impl Record {
         }
     }
 
-    /// GitHub takes a job back from a runner that does not pick it up, and need send no event.
+    /// Whether GitHub has requeued the job. It does so, without an event, when a runner does not pick
+    /// the job up.
     fn is_back_in_queue(&self) -> bool {
         let Some(reading) = self.reading.as_ref().filter(|reading| reading.status == "queued")
         else {

@@ -1,8 +1,17 @@
 //! Small helpers for text that people type and for names that we derive from it.
 
+use std::borrow::Cow;
+
 use sha2::{Digest, Sha256};
 
-/// Drops the spaces, line ends and byte order mark that editors and shells leave around a value.
+/// Turns bytes into text: UTF-8, or what a byte order mark says. The mark is dropped, and UTF-8 is
+/// not copied. If the bytes are malformed, `Err` holds the text with U+FFFD in their place.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Cow<'_, str>> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed { Err(text) } else { Ok(text) }
+}
+
+/// Trims the invisible characters around a value, such as one that was pasted into a YAML field.
 pub fn tidy(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
@@ -42,4 +51,22 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>, digits: usize) -> St
 /// "1 job", "2 jobs".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn utf_8_is_borrowed_and_loses_its_byte_order_mark() {
+        for saved in ["größe\r\n", "\u{feff}größe\r\n"] {
+            assert!(matches!(decode(saved.as_bytes()), Ok(Cow::Borrowed("größe\r\n"))));
+        }
+    }
+
+    #[test]
+    fn utf_16_is_read_by_its_mark_and_malformed_bytes_are_an_error() {
+        assert_eq!(decode(b"\xff\xfea\0"), Ok("a".into()));
+        assert_eq!(decode(b"a\xff"), Err("a\u{fffd}".into()));
+    }
 }

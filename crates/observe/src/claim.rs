@@ -1,4 +1,4 @@
-//! A claim is a Lease whose name is its key. Nothing renews it, and it never expires.
+//! A claim is the Lease by which one ScaleSet owns a key. It is never renewed, and never expires.
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::{ResourceExt, api::ObjectMeta};

@@ -12,11 +12,14 @@ use startline_cluster::{
     invalid,
 };
 use startline_github::{Client, Clients, Credential, Network};
-use startline_model::{CallError, GithubUrl, Problem, Reason, text::tidy};
+use startline_model::{
+    CallError, GithubUrl, Problem, Reason,
+    text::{decode, tidy},
+};
 use url::Url;
 
-/// Stored as JSON on the claim, so that a set's runners can be deregistered after it is gone. It
-/// holds names only, never what is in the Secrets.
+/// A set's settings for GitHub. They are stored as JSON on the set's Lease, so that its runners can
+/// be deregistered after it is deleted. It holds only the names of Secrets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Connection {
@@ -65,7 +68,7 @@ impl Connection {
     }
 }
 
-/// Reads what connections name, in the agent's namespace.
+/// Reads the Secrets and ConfigMap that a [`Connection`] names, and makes GitHub clients of them.
 pub struct Opener<'a> {
     pub kube: &'a kube::Client,
     pub namespace: &'a str,
@@ -101,8 +104,9 @@ impl Opener<'_> {
 
     async fn secret(&self, name: &str, keys: &str) -> Result<BTreeMap<String, Vec<u8>>, CallError> {
         let secrets = Api::<Secret>::namespaced(self.kube.clone(), self.namespace);
-        let secret =
-            call(secrets.get_opt(name)).await.map_err(|error| unread("Secret", name, &error))?;
+        let secret = call(secrets.get_opt(name))
+            .await
+            .map_err(|error| read_error("Secret", name, &error))?;
         let missing =
             format!("there is no Secret {}/{name}; create it with {keys}", self.namespace);
         let secret = secret.ok_or_else(|| Problem::new(Reason::SecretMissing, missing))?;
@@ -112,8 +116,9 @@ impl Opener<'_> {
     async fn ca(&self, source: Option<&KeyRef>) -> Result<Option<String>, CallError> {
         let Some(KeyRef { name, key }) = source else { return Ok(None) };
         let maps = Api::<ConfigMap>::namespaced(self.kube.clone(), self.namespace);
-        let map =
-            call(maps.get_opt(name)).await.map_err(|error| unread("ConfigMap", name, &error))?;
+        let map = call(maps.get_opt(name))
+            .await
+            .map_err(|error| read_error("ConfigMap", name, &error))?;
         let pem = map.and_then(|map| map.data?.remove(key)).ok_or_else(|| {
             let namespace = self.namespace;
             let message = format!(
@@ -135,8 +140,9 @@ impl Opener<'_> {
             let value = login.get(key).ok_or_else(|| {
                 self.bad_secret(name, &format!("it has no `{key}`; add the proxy's"))
             })?;
+            let (Ok(value) | Err(value)) = decode(value);
             // A URL's setters leave `%` alone, and a password may well hold one.
-            Ok::<_, Problem>(tidy(&String::from_utf8_lossy(value)).replace('%', "%25"))
+            Ok::<_, Problem>(tidy(&value).replace('%', "%25"))
         };
         let mut url = Url::parse(&server.url).map_err(|cause| invalid("proxy", cause))?;
         let (username, password) = (part("username")?, part("password")?);
@@ -150,7 +156,7 @@ impl Opener<'_> {
     }
 }
 
-/// Says which Secret's credential GitHub answered so, since a set may have several.
+/// Adds the Secret's name to an error, since a set may have several credentials.
 pub fn naming(secret: &str, error: CallError) -> CallError {
     match error {
         CallError::NeedsOperator(Problem { reason, message }) => {
@@ -160,7 +166,7 @@ pub fn naming(secret: &str, error: CallError) -> CallError {
     }
 }
 
-fn unread(kind: &str, name: &str, error: &kube::Error) -> CallError {
+fn read_error(kind: &str, name: &str, error: &kube::Error) -> CallError {
     let cause = format!("cannot read {kind} {name}: {}", client::describe(error));
     match client::status(error) {
         Some(401 | 403) => {
@@ -190,11 +196,11 @@ fn tidy_proxy(proxy: &Proxy) -> Result<Proxy, Problem> {
     })
 }
 
-/// Without its trailing slash. The message never repeats the URL, which may hold a password.
+/// A checked URL, without its trailing slash. The error never quotes it: it may hold a password.
 fn web_url(field: &str, text: &str) -> Result<String, Problem> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url =
-        url.ok_or_else(|| invalid(field, "this is no URL that starts with https:// or http://"))?;
+    let url = url
+        .ok_or_else(|| invalid(field, "this is not a URL that starts with https:// or http://"))?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err(invalid(field, "the URL holds a login; move that to a Secret"));
     }
@@ -207,6 +213,6 @@ pub fn object_name(field: &str, text: &str) -> Result<String, Problem> {
     if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed) {
         Ok(name)
     } else {
-        Err(invalid(field, "this is no object's name; name one in the set's own namespace"))
+        Err(invalid(field, "this is not a valid object name; name one in the set's own namespace"))
     }
 }

@@ -46,7 +46,8 @@ fn disruption(status: &PodStatus) -> Option<Disruption> {
     };
     let runner = runner_state(status);
     let exit = runner.and_then(|state| state.terminated.as_ref()?.reason.as_deref());
-    // The kubelet always says why a pod is not ready. The controller that misses a node does not.
+    // The kubelet gives a reason when a pod is not ready. The node controller, for a lost node, does
+    // not.
     let is_node_silent = runner.is_some_and(|state| state.running.is_some())
         && condition("Ready", "False") == Some("");
     let is_short_of_something = |message: &String| message.starts_with("The node was low on");
@@ -106,7 +107,7 @@ fn state(name: &RunnerName, status: &PodStatus) -> PodState {
     if runner.is_some_and(|state| state.running.is_some()) {
         return PodState::Running;
     }
-    if let Some(problem) = containers().find_map(|container| trouble(name, container)) {
+    if let Some(problem) = containers().find_map(|container| start_problem(name, container)) {
         return PodState::Stuck(problem);
     }
     let mut conditions = status.conditions.iter().flatten();
@@ -124,7 +125,7 @@ fn failure(container: &ContainerStatus) -> Option<String> {
     (code != 0).then(|| format!("exit code {code} of container {}", container.name))
 }
 
-fn trouble(pod: &RunnerName, container: &ContainerStatus) -> Option<Problem> {
+fn start_problem(pod: &RunnerName, container: &ContainerStatus) -> Option<Problem> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     let (reason, name) = (waiting.reason.as_deref()?, &container.name);
     let detail = waiting.message.as_deref().unwrap_or(reason);
@@ -137,7 +138,7 @@ fn trouble(pod: &RunnerName, container: &ContainerStatus) -> Option<Problem> {
                 container.image
             ),
         ),
-        // The pod comes before its own Secret, on purpose.
+        // The agent creates a pod before its Secret, so this wait is expected.
         "CreateContainerConfigError" if detail.contains(pod.as_str()) => return None,
         "CreateContainerConfigError"
         | "CreateContainerError"

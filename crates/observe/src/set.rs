@@ -17,11 +17,11 @@ use crate::connection::{Connection, object_name};
 const SCALE_DOWN_DELAY: SignedDuration = SignedDuration::from_secs(30);
 const OVERFLOW_AFTER: SignedDuration = SignedDuration::from_mins(2);
 
-/// A set that has a key, whatever else is wrong with it.
+/// A parsed ScaleSet. Its URL and labels are valid, though the rest of its spec may not be.
 pub struct SetView {
     pub set: Set,
     pub connection: Option<Connection>,
-    /// There is one exactly when `set.policy` is sound.
+    /// `Some` exactly when `set.policy` is `Ok`.
     pub recipe: Option<Arc<Recipe>>,
 }
 

@@ -36,7 +36,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         Some(_) => text.to_owned(),
     };
-    full.parse().map_err(|_| format!("{text:?} is no address; write it like 0.0.0.0:8080"))
+    full.parse().map_err(|_| format!("{text:?} is not a valid address; write it like 0.0.0.0:8080"))
 }
 
 /// A namespace's name, in the lower case that Kubernetes requires.
@@ -45,7 +45,7 @@ pub fn namespace(text: &str) -> Result<String, String> {
     if startline_model::text::is_dns_label(&name) {
         Ok(name)
     } else {
-        Err(format!("{text:?} is no namespace; use up to 63 letters, digits and dashes"))
+        Err(format!("{text:?} is not a valid namespace; use up to 63 letters, digits and dashes"))
     }
 }
 

@@ -1,15 +1,16 @@
-//! The ways in which people save a webhook's secret, or two during a rotation.
+//! Parses a webhook's secret, or two during a rotation: bare lines, or JSON.
 //!
 //! Anything unclear is refused: a stray line such as `{` would be a secret that anyone can guess.
 //! No message quotes the text.
 
 use secrecy::SecretString;
 use serde_json::{Map, Value};
+use startline_model::text::tidy;
 
 const KEYS: [&str; 2] = ["webhook_secret", "previous_webhook_secret"];
 
 pub fn parse(text: &str) -> Result<Vec<SecretString>, &'static str> {
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = tidy(text);
     if text.contains('\0') {
         return Err("the secret is not UTF-8 text: save it as UTF-8");
     }
@@ -43,7 +44,7 @@ pub fn parse(text: &str) -> Result<Vec<SecretString>, &'static str> {
     }
 }
 
-/// The AWS console saves key/value pairs by default, under whatever key was typed.
+/// The secrets in a JSON object. The AWS console saves one by default, under whatever key was typed.
 fn values_of(object: Map<String, Value>) -> Result<Vec<Value>, &'static str> {
     let letters = |key: &str| key.to_lowercase().replace(['_', '-', ' '], "");
     let only_one = object.len() == 1;
@@ -64,7 +65,8 @@ fn strings(values: Vec<Value>) -> Result<Vec<String>, &'static str> {
     values.into_iter().map(string).collect()
 }
 
-/// A generated password may start with a bracket too, but hardly goes on like this.
+/// Whether the text starts as JSON does. A generated password may start with a bracket too, but
+/// rarely has a quote or a space next.
 fn resembles_json(text: &str) -> bool {
     let Some(rest) = text.strip_prefix(['{', '[']) else { return false };
     rest.starts_with(['"', '\'', '“']) || rest.starts_with(char::is_whitespace)

@@ -9,9 +9,10 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
 use aws_sdk_secretsmanager::error::ProvideErrorMetadata;
 use secrecy::SecretString;
+use startline_model::text::decode;
 use tokio::sync::OnceCell;
 
-use crate::Fault;
+use crate::ServiceError;
 
 /// How long a call to AWS may take, retries included.
 pub(crate) const CALL_DEADLINE: Duration = Duration::from_secs(3);
@@ -40,7 +41,7 @@ impl Aws {
     }
 
     /// The current version of a Secrets Manager secret, whether saved as text or as binary.
-    pub async fn secret(&self, id: &str) -> Result<SecretString, Fault> {
+    pub async fn secret(&self, id: &str) -> Result<SecretString, ServiceError> {
         let mut config = aws_sdk_secretsmanager::config::Builder::from(self.config().await);
         if let Some(region) = region_of(id) {
             config = config.region(Region::new(region.to_owned()));
@@ -48,7 +49,7 @@ impl Aws {
         let client = aws_sdk_secretsmanager::Client::from_conf(config.build());
         let secret =
             Box::pin(client.get_secret_value().secret_id(id).send()).await.map_err(|error| {
-                Fault::new(format!(
+                ServiceError::new(format!(
                     "cannot read the secret {id}: {}. Check that it has a value, and that the \
                  function's role has secretsmanager:GetSecretValue on it and may use its KMS key",
                     describe(&error)
@@ -56,14 +57,15 @@ impl Aws {
             })?;
         let text = match (secret.secret_string, secret.secret_binary) {
             (Some(text), _) => Some(text),
-            (None, binary) => binary.and_then(|bytes| String::from_utf8(bytes.into_inner()).ok()),
+            (None, binary) => binary.and_then(|bytes| Some(decode(bytes.as_ref()).ok()?.into())),
         };
-        text.map(SecretString::from)
-            .ok_or_else(|| Fault::new(format!("the secret {id} is not text: save it as UTF-8")))
+        text.map(SecretString::from).ok_or_else(|| {
+            ServiceError::new(format!("the secret {id} is not text: save it as UTF-8"))
+        })
     }
 }
 
-/// A secret is only found in its own region, which need not be the function's.
+/// The region in an ARN. A secret is only found in its own region, which need not be the function's.
 fn region_of(arn: &str) -> Option<&str> {
     arn.strip_prefix("arn:")?.split(':').nth(2).filter(|region| !region.is_empty())
 }

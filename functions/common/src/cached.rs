@@ -1,21 +1,21 @@
-//! The latest answer from something remote, shared by everyone who asks.
+//! A cache of one remote value.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Fault, Moment};
+use crate::{Moment, ServiceError};
 
-/// Callers say how old an answer they accept; those who need a newer one share a single read.
-/// Failures are shared too, so an outage does not multiply calls.
+/// A cached value. Each caller says how old it may be, and concurrent callers share one read. Errors
+/// are cached too, so an outage does not multiply calls.
 pub struct Cached<T> {
     state: parking_lot::Mutex<State<T>>,
-    turn: tokio::sync::Mutex<()>,
+    reading: tokio::sync::Mutex<()>,
     keep_failures: Duration,
 }
 
 struct State<T> {
     /// The latest answer, and when it was asked for: the world may have changed since then.
-    latest: Option<(Moment, Result<Arc<T>, Fault>)>,
+    latest: Option<(Moment, Result<Arc<T>, ServiceError>)>,
     last_good: Option<Arc<T>>,
 }
 
@@ -23,21 +23,21 @@ impl<T> Cached<T> {
     /// A failed read is repeated no sooner than `keep_failures` after it began.
     pub fn new(keep_failures: Duration) -> Self {
         let state = State { latest: None, last_good: None };
-        Self { state: state.into(), turn: ().into(), keep_failures }
+        Self { state: state.into(), reading: ().into(), keep_failures }
     }
 
-    /// An answer that was at most `max_age` old at `now`, from `read` if none is at hand.
+    /// An answer that was at most `max_age` old at `now`, from `read` if none is cached.
     pub async fn get(
         &self,
         now: Moment,
         max_age: Duration,
-        read: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<Arc<T>, Fault> {
-        if let Some(answer) = self.at_hand(now, max_age) {
+        read: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<Arc<T>, ServiceError> {
+        if let Some(answer) = self.if_fresh(now, max_age) {
             return answer;
         }
-        let _turn = self.turn.lock().await;
-        if let Some(answer) = self.at_hand(now, max_age) {
+        let _reading = self.reading.lock().await;
+        if let Some(answer) = self.if_fresh(now, max_age) {
             return answer;
         }
         let asked = Moment::now().or_later(now);
@@ -55,19 +55,19 @@ impl<T> Cached<T> {
         &self,
         now: Moment,
         max_age: Duration,
-        read: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<Arc<T>, Fault> {
+        read: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<Arc<T>, ServiceError> {
         let answer = self.get(now, max_age, read).await;
-        answer.or_else(|fault| self.state.lock().last_good.clone().ok_or(fault))
+        answer.or_else(|error| self.state.lock().last_good.clone().ok_or(error))
     }
 
-    /// Drops `spoilt` if it is still the latest answer, so that many who saw it fail cause one read.
-    pub fn forget(&self, spoilt: &Arc<T>) {
+    /// Drops `stale` if it is still cached, so that many callers who saw it fail cause only one read.
+    pub fn forget(&self, stale: &Arc<T>) {
         let mut state = self.state.lock();
-        state.latest.take_if(|(_, answer)| answer.as_ref().is_ok_and(|it| Arc::ptr_eq(it, spoilt)));
+        state.latest.take_if(|(_, answer)| answer.as_ref().is_ok_and(|it| Arc::ptr_eq(it, stale)));
     }
 
-    fn at_hand(&self, now: Moment, max_age: Duration) -> Option<Result<Arc<T>, Fault>> {
+    fn if_fresh(&self, now: Moment, max_age: Duration) -> Option<Result<Arc<T>, ServiceError>> {
         let state = self.state.lock();
         let (asked, answer) = state.latest.as_ref()?;
         let max_age = if answer.is_ok() { max_age } else { max_age.min(self.keep_failures) };
@@ -87,14 +87,14 @@ mod tests {
     const MINUTE: Duration = Duration::from_secs(60);
     const HOUR: Duration = Duration::from_secs(3600);
 
-    async fn count(reads: &Cell<u32>) -> Result<u32, Fault> {
+    async fn count(reads: &Cell<u32>) -> Result<u32, ServiceError> {
         reads.set(reads.get() + 1);
         tokio::task::yield_now().await;
         Ok(reads.get())
     }
 
-    async fn fail() -> Result<u32, Fault> {
-        Err(Fault::new("away"))
+    async fn fail() -> Result<u32, ServiceError> {
+        Err(ServiceError::new("away"))
     }
 
     #[tokio::test]
@@ -132,9 +132,9 @@ mod tests {
     #[tokio::test]
     async fn forgetting_an_answer_twice_costs_one_read() {
         let (cached, reads, now) = (Cached::new(MINUTE), Cell::new(0), Moment::now());
-        let spoilt = cached.get(now, HOUR, count(&reads)).await.unwrap();
+        let stale = cached.get(now, HOUR, count(&reads)).await.unwrap();
         for _ in 0..2 {
-            cached.forget(&spoilt);
+            cached.forget(&stale);
             assert_eq!(*cached.get(now, HOUR, count(&reads)).await.unwrap(), 2);
         }
     }

@@ -1,4 +1,4 @@
-//! Calling the Kubernetes API from a process that may just have been thawed.
+//! Calling the Kubernetes API from a process that Lambda may have frozen between invocations.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,11 +12,11 @@ use startline_model::text::printable;
 use tokio::time::{sleep, timeout};
 
 use crate::eks::Eks;
-use crate::{Aws, Cached, Fault, Moment, settings};
+use crate::{Aws, Cached, Moment, ServiceError, settings};
 
-/// An EKS token lasts 15 minutes, so a client that is handed out has at least 10 left.
+/// How long a client is reused. An EKS token lasts 15 minutes, so at least 10 are always left.
 const RECONNECT_AFTER: Duration = Duration::from_secs(5 * 60);
-/// A connection that was dropped during a freeze may swallow a request without any error.
+/// When a slow call is sent again. A connection that broke during a freeze may hang without an error.
 const SECOND_TRY_AFTER: Duration = Duration::from_secs(2);
 /// What the API server's `Retry-After` asks for when its queues first overflow.
 const PAUSE_WHEN_THROTTLED: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ enum Access {
 }
 
 enum CallError {
-    NoClient(Fault),
+    NoClient(ServiceError),
     Call(kube::Error),
 }
 
@@ -67,33 +67,39 @@ impl Cluster {
     }
 
     /// A client whose credentials are good for 10 minutes from now.
-    pub async fn client(&self) -> Result<Client, Fault> {
+    pub async fn client(&self) -> Result<Client, ServiceError> {
         self.client_at(Moment::now()).await
     }
 
     /// A client whose credentials are good for 10 minutes from `now`.
-    pub async fn client_at(&self, now: Moment) -> Result<Client, Fault> {
+    pub async fn client_at(&self, now: Moment) -> Result<Client, ServiceError> {
         Ok(Client::clone(&*self.connect(now, false).await?))
     }
 
-    /// Makes a request that is safe to repeat. If it fails in a way that might pass, or is slow,
+    /// Makes a request that is safe to repeat. If it fails with a transient error, or is slow,
     /// it is made once more on a new connection. `what` completes the sentence "cannot ...".
-    pub async fn call<T, F>(&self, what: &str, request: impl Fn(Client) -> F) -> Result<T, Fault>
+    pub async fn call<T, F>(
+        &self,
+        what: &str,
+        request: impl Fn(Client) -> F,
+    ) -> Result<T, ServiceError>
     where
         F: Future<Output = kube::Result<T>>,
     {
         let cause = match timeout(CALL_DEADLINE, self.try_twice(&request)).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(CallError::NoClient(fault))) => return Err(fault),
+            Ok(Err(CallError::NoClient(error))) => return Err(error),
             Ok(Err(CallError::Call(error))) => self.explain(&error),
             Err(_) => return Err(Self::no_answer(what, CALL_DEADLINE)),
         };
-        Err(Fault::new(format!("cannot {what}: {cause}")))
+        Err(ServiceError::new(format!("cannot {what}: {cause}")))
     }
 
-    /// The fault of a call that outlasted its deadline.
-    pub(crate) fn no_answer(what: &str, deadline: Duration) -> Fault {
-        Fault::new(format!("cannot {what}: no answer within {deadline:.1?}. {CHECK_THE_NETWORK}"))
+    /// The error for a call that timed out.
+    pub(crate) fn no_answer(what: &str, deadline: Duration) -> ServiceError {
+        ServiceError::new(format!(
+            "cannot {what}: no answer within {deadline:.1?}. {CHECK_THE_NETWORK}"
+        ))
     }
 
     async fn try_twice<T, F>(&self, request: &impl Fn(Client) -> F) -> Result<T, CallError>
@@ -116,7 +122,7 @@ impl Cluster {
                 sleep(PAUSE_WHEN_THROTTLED).await;
                 request(Client::clone(&client)).await.map_err(CallError::Call)
             }
-            Some(Err(error)) if might_pass(&error) => second.await,
+            Some(Err(error)) if is_transient(&error) => second.await,
             Some(answer) => answer.map_err(CallError::Call),
             // The server may only be slow, so the first try stays in the race.
             None => tokio::select! {
@@ -126,15 +132,16 @@ impl Cluster {
         }
     }
 
-    async fn connect(&self, now: Moment, after_failure: bool) -> Result<Arc<Client>, Fault> {
+    async fn connect(&self, now: Moment, after_failure: bool) -> Result<Arc<Client>, ServiceError> {
         let build = async {
             let mut config = match &self.access {
                 Access::Eks(eks) => eks.config(now, after_failure).await?,
                 Access::Kubeconfig(config) => Config::clone(config),
             };
             config.read_timeout = Some(Duration::from_secs(60));
-            startline_cluster::client::new(config)
-                .map_err(|error| Fault::new(format!("cannot set up the cluster's client: {error}")))
+            startline_cluster::client::new(config).map_err(|error| {
+                ServiceError::new(format!("cannot set up the cluster's client: {error}"))
+            })
         };
         self.client.get(now, RECONNECT_AFTER, Box::pin(build)).await
     }
@@ -161,6 +168,6 @@ impl Cluster {
 }
 
 /// Whether a new connection, token, CA or API server replica could make the difference.
-fn might_pass(error: &kube::Error) -> bool {
+fn is_transient(error: &kube::Error) -> bool {
     matches!(status(error), None | Some(401 | 409 | 500..))
 }

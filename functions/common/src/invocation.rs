@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-/// Kept for the reply: a function that times out tells nobody what it did.
+/// The time reserved for the reply. A function that times out reports nothing.
 const MARGIN: Duration = Duration::from_millis(500);
 
 /// How long this invocation may still work.

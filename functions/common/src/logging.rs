@@ -1,4 +1,4 @@
-//! The frame around a function's `main`.
+//! Logging for a function's `main`.
 
 use std::process::ExitCode;
 

@@ -10,9 +10,9 @@ use startline_cluster::ScaleSet;
 use startline_model::routing::Route;
 use tokio::time::timeout;
 
-use crate::{Cached, Cluster, Fault, Moment};
+use crate::{Cached, Cluster, Moment, ServiceError};
 
-/// Short enough that one namespace's trouble leaves time to store a job in another.
+/// The timeout of a list. If one namespace hangs, there is still time to store a job in another.
 const LIST_DEADLINE: Duration = Duration::from_millis(4500);
 
 pub(crate) struct Sets {
@@ -37,11 +37,11 @@ impl Sets {
         cluster: &Cluster,
         now: Moment,
         max_age: Duration,
-    ) -> Result<Arc<Listing>, Fault> {
+    ) -> Result<Arc<Listing>, ServiceError> {
         self.listing.get(now, max_age, self.list(cluster)).await
     }
 
-    async fn list(&self, cluster: &Cluster) -> Result<Listing, Fault> {
+    async fn list(&self, cluster: &Cluster) -> Result<Listing, ServiceError> {
         let what = format!("list the ScaleSets in namespace {}", self.namespace);
         let list = cluster.call(&what, |client| async {
             Api::namespaced(client, &self.namespace).list(&ListParams::default()).await
@@ -52,7 +52,7 @@ impl Sets {
 }
 
 impl Listing {
-    /// One bad set must not keep the others from their jobs.
+    /// Sorts the sets into usable and unusable, so that one invalid set does not block the others.
     fn of(items: Vec<DeserializeGuard<ScaleSet>>) -> Self {
         let (mut sets, mut routes, mut unusable) = (Vec::new(), Vec::new(), Vec::new());
         for item in items {

@@ -1,4 +1,4 @@
-//! The SQS queue on which verified facts wait while the cluster is away.
+//! The SQS queue that holds verified job events while the cluster is unreachable.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::aws::{CALL_DEADLINE, describe};
-use crate::{Aws, Fault, settings};
+use crate::{Aws, ServiceError, settings};
 
-/// Messages outlive upgrades. A new optional field keeps the version; any other change raises it,
-/// and the old version must then stay readable.
+/// The version of the message format. A new optional field keeps it; any other change raises it, and
+/// the old version must stay readable, since messages outlive upgrades.
 const VERSION: u64 = 1;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -46,16 +46,16 @@ impl Message {
             .expect("a message always serializes")
     }
 
-    pub fn decode(text: &str) -> Result<Self, Fault> {
+    pub fn decode(text: &str) -> Result<Self, ServiceError> {
         let foreign = |error| {
-            Fault::new(format!(
+            ServiceError::new(format!(
                 "this is not a spooled event ({error}): let only the webhook function use the queue"
             ))
         };
         let Versioned { version, rest } = serde_json::from_str(text).map_err(foreign)?;
         match version {
             VERSION => serde_json::from_value(rest).map_err(foreign),
-            _ => Err(Fault::new(format!(
+            _ => Err(ServiceError::new(format!(
                 "this event was spooled in version {version} of the format, and this function \
                  reads version {VERSION}: deploy the same release of both functions"
             ))),
@@ -80,12 +80,12 @@ impl Spool {
         Ok(Some(Self { aws: aws.clone(), url, client: OnceCell::new() }))
     }
 
-    pub async fn send(&self, message: &Message) -> Result<(), Fault> {
+    pub async fn send(&self, message: &Message) -> Result<(), ServiceError> {
         let connect = async || aws_sdk_sqs::Client::new(self.aws.config().await);
         let client = self.client.get_or_init(connect).await;
         let send = client.send_message().queue_url(&self.url).message_body(message.encode()).send();
         Box::pin(send).await.map(drop).map_err(|error| {
-            Fault::new(format!(
+            ServiceError::new(format!(
                 "cannot spool the event: {}. Check STARTLINE_SPOOL_URL, and that the function's \
                  role has sqs:SendMessage on that queue",
                 describe(&error)
@@ -94,13 +94,13 @@ impl Spool {
     }
 }
 
-/// The queue is first used during an outage, so a mistake is caught at the start instead.
+/// Checks the queue's URL at start-up, since the queue is first used during an outage.
 fn queue_url(text: &str) -> anyhow::Result<String> {
     let text = text.trim_end_matches('/');
     let url = Url::parse(text).ok().filter(|url| url.has_host() && url.path().len() > 1);
     let url = url.with_context(|| {
         format!(
-            "STARTLINE_SPOOL_URL: {text:?} is no queue's URL; write it like \
+            "STARTLINE_SPOOL_URL: {text:?} is not a queue's URL; write it like \
              https://sqs.eu-west-1.amazonaws.com/111122223333/spool"
         )
     })?;
@@ -131,8 +131,8 @@ mod tests {
 
     #[test]
     fn another_version_is_refused_by_its_number() {
-        let fault = Message::decode(r#"{"version":2,"facts":[]}"#).unwrap_err();
-        assert!(fault.to_string().contains("version 2"), "{fault}");
+        let error = Message::decode(r#"{"version":2,"facts":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("version 2"), "{error}");
     }
 
     #[test]

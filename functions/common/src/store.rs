@@ -1,4 +1,4 @@
-//! Routes a fact to its namespace and stores it there.
+//! Routes a fact (one job at one stage) to a namespace, and stores it there in the job's ScaleTarget.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use startline_model::routing::{Mismatch, Route, destinations};
 use tokio::time::timeout;
 
 use crate::sets::{Listing, Sets};
-use crate::{Aws, Cluster, Fault, Moment, settings};
+use crate::{Aws, Cluster, Moment, ServiceError, settings};
 
-/// The oldest list of sets on which a namespace is denied a job.
+/// How old the list of sets may be when a job is turned away, or given to one of several namespaces.
 const FRESH: Duration = Duration::from_secs(2);
-/// The oldest on which the only namespace is given one. At worst that costs a needless write.
+/// How old it may be when the only namespace is given a job. At worst that costs a needless write.
 const RECENT: Duration = Duration::from_secs(60);
 
 pub struct Store {
@@ -32,9 +32,9 @@ pub enum Placement {
 }
 
 /// The sets of the namespaces that could be read, and why the others could not.
-struct Survey {
+struct Listings {
     listings: Vec<Arc<Listing>>,
-    fault: Option<Fault>,
+    error: Option<ServiceError>,
 }
 
 impl Store {
@@ -61,49 +61,54 @@ impl Store {
         &self,
         namespace: &str,
         max_age: Duration,
-    ) -> Result<Arc<Vec<ScaleSet>>, Fault> {
+    ) -> Result<Arc<Vec<ScaleSet>>, ServiceError> {
         let sets = self.sets.iter().find(|sets| sets.namespace == namespace);
-        let sets =
-            sets.ok_or_else(|| Fault::new(format!("add {namespace} to STARTLINE_NAMESPACES")))?;
+        let sets = sets
+            .ok_or_else(|| ServiceError::new(format!("add {namespace} to STARTLINE_NAMESPACES")))?;
         Ok(sets.get(&self.cluster, Moment::now(), max_age).await?.sets.clone())
     }
 
     /// Connects and lists the sets ahead of the first fact, which then shares the answer.
     pub async fn warm_up(&self) {
-        self.survey(Moment::now(), FRESH).await;
+        self.list_sets(Moment::now(), FRESH).await;
     }
 
     /// Stores `fact` if it is ours. After an error it may or may not be stored: put it again.
-    pub async fn put(&self, fact: &Fact) -> Result<Placement, Fault> {
+    pub async fn put(&self, fact: &Fact) -> Result<Placement, ServiceError> {
         let now = Moment::now();
         // Choosing one of several namespaces denies the job to the others.
-        let mut survey = self.survey(now, if self.sets.len() == 1 { RECENT } else { FRESH }).await;
-        let mut chosen = survey.destinations(fact, &self.namespaces);
+        let mut listed =
+            self.list_sets(now, if self.sets.len() == 1 { RECENT } else { FRESH }).await;
+        let mut chosen = listed.destinations(fact, &self.namespaces);
         if chosen.is_empty() {
-            survey = self.survey(now, FRESH).await;
-            chosen = survey.destinations(fact, &self.namespaces);
+            listed = self.list_sets(now, FRESH).await;
+            chosen = listed.destinations(fact, &self.namespaces);
         }
-        match (chosen.is_empty(), &survey.fault) {
-            (true, None) => return Ok(Placement::NotOurs(survey.why_not(fact, &self.namespaces))),
-            (true, Some(fault)) => return Err(fault.clone()),
-            (false, Some(fault)) => tracing::warn!(job = fact.job.id, "{fault}"),
+        match (chosen.is_empty(), &listed.error) {
+            (true, None) => return Ok(Placement::NotOurs(listed.why_not(fact, &self.namespaces))),
+            (true, Some(error)) => return Err(error.clone()),
+            (false, Some(error)) => tracing::warn!(job = fact.job.id, "{error}"),
             (false, None) => {}
         }
         let writes = join_all(chosen.iter().map(|namespace| self.write(namespace, fact))).await;
-        match Fault::join(writes.into_iter().filter_map(Result::err)) {
-            Some(fault) => Err(fault),
+        match ServiceError::join(writes.into_iter().filter_map(Result::err)) {
+            Some(error) => Err(error),
             None => Ok(Placement::Stored(chosen)),
         }
     }
 
     /// [`Self::put`], for a caller with only so much time.
-    pub async fn put_within(&self, limit: Duration, fact: &Fact) -> Result<Placement, Fault> {
+    pub async fn put_within(
+        &self,
+        limit: Duration,
+        fact: &Fact,
+    ) -> Result<Placement, ServiceError> {
         let put = timeout(limit, self.put(fact)).await;
         put.unwrap_or_else(|_| Err(Cluster::no_answer("store the event", limit)))
     }
 
     /// Proves with a dry run that every namespace can be read and written.
-    pub async fn probe(&self, limit: Duration) -> Result<(), Fault> {
+    pub async fn probe(&self, limit: Duration) -> Result<(), ServiceError> {
         let probe = async |sets: &Sets| {
             let namespace = &sets.namespace;
             sets.get(&self.cluster, Moment::now(), Duration::ZERO).await?;
@@ -112,17 +117,17 @@ impl Store {
         };
         let probes = timeout(limit, join_all(self.sets.iter().map(probe))).await;
         let probes = probes.map_err(|_| Cluster::no_answer("probe the cluster", limit))?;
-        Fault::join(probes.into_iter().filter_map(Result::err)).map_or(Ok(()), Err)
+        ServiceError::join(probes.into_iter().filter_map(Result::err)).map_or(Ok(()), Err)
     }
 
-    async fn survey(&self, now: Moment, max_age: Duration) -> Survey {
+    async fn list_sets(&self, now: Moment, max_age: Duration) -> Listings {
         let lists =
             join_all(self.sets.iter().map(|sets| sets.get(&self.cluster, now, max_age))).await;
-        let fault = Fault::join(lists.iter().filter_map(|list| list.clone().err()));
-        Survey { listings: lists.into_iter().flatten().collect(), fault }
+        let error = ServiceError::join(lists.iter().filter_map(|list| list.clone().err()));
+        Listings { listings: lists.into_iter().flatten().collect(), error }
     }
 
-    async fn write(&self, namespace: &str, fact: &Fact) -> Result<(), Fault> {
+    async fn write(&self, namespace: &str, fact: &Fact) -> Result<(), ServiceError> {
         let apply =
             |client| async move { targets::apply(&client, namespace, fact).await.map(drop) };
         self.cluster.call(&writing_in(namespace), apply).await
@@ -133,7 +138,7 @@ fn writing_in(namespace: &str) -> String {
     format!("write a ScaleTarget in namespace {namespace}")
 }
 
-impl Survey {
+impl Listings {
     fn routes(&self) -> impl Iterator<Item = &Route> {
         self.listings.iter().flat_map(|listing| &listing.routes)
     }
@@ -142,7 +147,7 @@ impl Survey {
         destinations(fact, self.routes(), namespaces).into_iter().map(Into::into).collect()
     }
 
-    /// That no set matches, and the near misses that an operator would want to hear of.
+    /// The message for a job that no set matches, with the sets that almost do.
     fn why_not(&self, fact: &Fact, namespaces: &[String]) -> String {
         let job = &fact.sighting.job;
         let (namespaces, labels, repository) =

@@ -1,6 +1,6 @@
 //! Stores the events that the webhook function had to spool.
 //!
-//! SQS may reorder and repeat messages, which does no harm: facts commute.
+//! SQS may reorder and repeat messages, which does no harm: events can be stored in any order.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -13,7 +13,8 @@ use startline_function::metrics::{self, Metric};
 use startline_function::spool::Message;
 use startline_function::{Aws, Placement, Store, logging, settings, time_left};
 
-/// The default batch, all at once; a larger one must not swamp an API server that is just back.
+/// Concurrent messages: SQS's default batch. More could overload an API server that has just
+/// recovered.
 const AT_ONCE: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,8 +68,8 @@ async fn attempt(store: &Store, record: SqsMessage, limit: Duration) -> Attempt 
         Ok(message) => {
             Attempt { message_id, age: message.age(), outcome: put(store, &message, limit).await }
         }
-        Err(fault) => {
-            tracing::error!(message_id, outcome = "failed", "{fault}");
+        Err(error) => {
+            tracing::error!(message_id, outcome = "failed", "{error}");
             Attempt { message_id, age: Duration::ZERO, outcome: Outcome::Failed }
         }
     }
@@ -93,8 +94,8 @@ async fn put(store: &Store, message: &Message, limit: Duration) -> Outcome {
             tracing::info!(delivery, job, outcome = "ignored", "{why}");
             Outcome::Ignored
         }
-        Err(fault) => {
-            tracing::error!(delivery, job, outcome = "failed", "{fault}");
+        Err(error) => {
+            tracing::error!(delivery, job, outcome = "failed", "{error}");
             Outcome::Failed
         }
     }

@@ -9,13 +9,15 @@ use startline_model::{
 pub const QUIET_AFTER: SignedDuration = SignedDuration::from_mins(2);
 /// The pause between two checks of a job doubles, up to this many times the first.
 const LONGEST_PAUSE: i32 = 5;
-/// A running job asks for no runner, so its lost end is this many times less urgent.
+/// How many times longer a running job goes unchecked. It needs no runner, so a lost event is less
+/// urgent.
 const RUNNING_PATIENCE: i32 = 5;
 
-/// The reading of a job at a gate that was never seen queued. Unlike `waiting` it holds nothing
-/// back, so the `queued` that follows the approval counts at once.
+/// The status stored for a job that awaits approval and was never seen queued. Unlike `waiting` it
+/// does not hold the job back, so the `queued` event that follows the approval counts at once.
 const GATED: &str = "gated";
-/// The reading of a job that GitHub would not show. It releases a held job, which must not starve.
+/// The status stored for a job that GitHub would not show. It releases a job that `waiting` held
+/// back.
 const UNKNOWN: &str = "unknown";
 
 /// When the target is next to be checked. `None` once it is completed.
@@ -41,14 +43,15 @@ pub enum Answer<'a> {
     RunEnded,
     /// The repository's runs can be read, and this job is not among them.
     Deleted,
-    /// Missing access looks like a deleted repository, so this proves nothing.
+    /// GitHub shows neither the job nor the runs. That proves nothing: missing access reads the same
+    /// as a deleted repository.
     Unreadable,
 }
 
 /// Whether the job's run should be read too: GitHub can end a run and leave its jobs queued.
 ///
-/// A started job is never closed on its run's word, since that could cost it its pod. Nor is a
-/// young one, whose run may still read as it did before it was re-run.
+/// A started job is never closed because of its run's status, since that could delete its pod. Nor is
+/// a new one, whose run may still read as it did before it was re-run.
 pub fn may_be_abandoned(
     target: &Target,
     job: &WorkflowJob,
@@ -59,7 +62,8 @@ pub fn may_be_abandoned(
         && now.duration_since(target.stored.created) >= quiet_after
 }
 
-/// What to write to a target: the fact first, then the reading.
+/// What to write to a ScaleTarget: first a new stage of the job, then the status that GitHub
+/// reported.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Update {
     pub fact: Option<Fact>,
@@ -72,7 +76,7 @@ impl Update {
         record.reading = self.reading.clone().or(record.reading.take());
     }
 
-    /// Whether it tells more than that the job was looked at.
+    /// Whether it changes more than the time of the last check.
     pub fn is_news(&self, record: &Record) -> bool {
         let mut updated = record.clone();
         self.apply_to(&mut updated);
@@ -80,7 +84,7 @@ impl Update {
     }
 }
 
-/// What follows for a stored job from an answer that was asked for at `asked`.
+/// The update for a stored job, given GitHub's answer to a request made at `asked`.
 pub fn settle(record: &Record, answer: Answer<'_>, asked: Timestamp) -> Update {
     let Some(known) = record.job().filter(|_| record.phase() != Phase::Completed) else {
         return Update::default();

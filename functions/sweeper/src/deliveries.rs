@@ -1,40 +1,34 @@
-//! Our place in one hook's delivery log, and the failures found in it.
+//! The sweeper's position in one hook's delivery log, and the failures found in it.
 //!
 //! GitHub lists the log newest first. Each pass reads from the top down to where the last one
-//! began; what it has no time or budget for is kept as a stretch, to be read after newer ones.
+//! began; what it has no time or budget for is kept as an unread range, to be read after newer ones.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-/// A delivery is listed only once it has ended, which can be 30 seconds after its time.
+/// How far back a pass reads again. A delivery is listed only once it has ended, which can be 30
+/// seconds after its time.
 pub const OVERLAP: SignedDuration = SignedDuration::from_mins(1);
-/// Older than this, a job's completed target may be gone, and a replayed event would revive it.
+/// The age from which an event is checked before it is stored. The job's completed ScaleTarget may be
+/// gone by then, and the event would revive it.
 const STALE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 // These keep the state small enough for a ConfigMap. Reaching one costs calls, never a delivery.
 const MOST_FAILURES: usize = 200;
 const MOST_SETTLED: usize = 500;
-const MOST_STRETCHES: usize = 10;
+const MOST_RANGES: usize = 10;
 
-/// A row of the log. GitHub's `?status=failure` is not used, since it may leave timeouts out.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Entry {
-    pub id: u64,
-    pub guid: String,
-    pub delivered_at: Timestamp,
-    pub redelivery: bool,
-    pub status: String,
-    pub event: String,
-    pub action: Option<String>,
-}
+/// One entry of the log.
+pub type Entry = startline_github::models::Delivery;
 
+/// A failed delivery that has not been recovered yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Failure {
     pub id: u64,
     pub guid: String,
     pub at: Timestamp,
-    /// It asks for a runner, so someone is waiting.
+    /// It is a `queued` event, so a job is waiting.
     pub urgent: bool,
 }
 
@@ -55,7 +49,7 @@ pub enum Step {
 
 /// Unread entries, from `cursor` down to `floor`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Stretch {
+struct UnreadRange {
     cursor: Option<String>,
     floor: Option<Timestamp>,
 }
@@ -65,8 +59,8 @@ struct Stretch {
 pub struct Log {
     /// When the top was last read, by GitHub's clock.
     top_read_at: Option<Timestamp>,
-    /// Oldest first.
-    stretches: Vec<Stretch>,
+    /// The unread ranges, oldest first.
+    stretches: Vec<UnreadRange>,
     failures: Vec<Failure>,
     /// GUIDs that we may meet again and need not recover.
     settled: BTreeMap<String, Timestamp>,
@@ -79,48 +73,48 @@ impl Log {
             return;
         }
         let mut floor = self.floor();
-        if self.stretches.len() >= MOST_STRETCHES {
+        if self.stretches.len() >= MOST_RANGES {
             floor = self.stretches.pop().and_then(|newest| newest.floor);
         }
-        self.stretches.push(Stretch { cursor: None, floor });
+        self.stretches.push(UnreadRange { cursor: None, floor });
     }
 
     /// `None` when the log is caught up.
     pub fn next(&self) -> Option<Step> {
-        let stretch = self.stretches.last().filter(|_| self.failures.len() < MOST_FAILURES);
+        let range = self.stretches.last().filter(|_| self.failures.len() < MOST_FAILURES);
         let failure = self.failures.iter().max_by_key(|failure| (failure.urgent, failure.at));
-        match (stretch, failure) {
-            (Some(Stretch { cursor: None, .. }), _) => Some(Step::Read(None)),
-            (Some(stretch), None | Some(Failure { urgent: false, .. })) => {
-                Some(Step::Read(stretch.cursor.clone()))
+        match (range, failure) {
+            (Some(UnreadRange { cursor: None, .. }), _) => Some(Step::Read(None)),
+            (Some(range), None | Some(Failure { urgent: false, .. })) => {
+                Some(Step::Read(range.cursor.clone()))
             }
             (_, failure) => failure.cloned().map(Step::Recover),
         }
     }
 
-    /// Takes in the page that [`Step::Read`] asked for, and the cursor of the one after it.
+    /// Records the page that [`Step::Read`] asked for, and the cursor of the one after it.
     pub fn read(&mut self, entries: &[Entry], next: Option<String>, github_time: Timestamp) {
-        let Some(stretch) = self.stretches.pop() else { return };
+        let Some(range) = self.stretches.pop() else { return };
         let is_unread =
-            |entry: &&Entry| stretch.floor.is_none_or(|floor| entry.delivered_at >= floor);
+            |entry: &&Entry| range.floor.is_none_or(|floor| entry.delivered_at >= floor);
         entries.iter().filter(is_unread).for_each(|entry| self.note(entry));
-        if stretch.cursor.is_none() {
+        if range.cursor.is_none() {
             self.top_read_at = Some(github_time);
         }
         if next.is_some() && entries.last().is_none_or(|oldest| is_unread(&oldest)) {
-            self.stretches.push(Stretch { cursor: next, ..stretch });
+            self.stretches.push(UnreadRange { cursor: next, ..range });
         }
         self.forget_settled();
     }
 
-    /// GitHub no longer knows the cursor, so the stretch is read again from the top.
+    /// GitHub no longer knows the cursor, so the range is read again from the top.
     pub fn lose_cursor(&mut self) {
-        if let Some(stretch) = self.stretches.last_mut() {
-            stretch.cursor = None;
+        if let Some(range) = self.stretches.last_mut() {
+            range.cursor = None;
         }
     }
 
-    /// The failure is dealt with, or cannot ever be.
+    /// Marks a failure as recovered, or as impossible to recover.
     pub fn recovered(&mut self, failure: &Failure) {
         self.failures.retain(|other| other.guid != failure.guid);
         self.settled.insert(failure.guid.clone(), failure.at);

@@ -1,10 +1,29 @@
-//! The sweeper's decisions, with no I/O and no clock. The binary asks GitHub and writes the answers.
+//! The sweeper finds the jobs whose webhook deliveries were lost. Each pass has three parts:
 //!
-//! Three parts make up for lost events, and each covers for the others:
-//! [`deliveries`] finds events that GitHub failed to deliver, [`check`] asks about jobs that have
-//! gone quiet, and [`scan`] looks for jobs of which we never heard. [`share`] bounds what they spend.
+//! | Part | Decides, without I/O or a clock | Calls GitHub and the cluster |
+//! |---|---|---|
+//! | Store the events that GitHub failed to deliver | [`deliveries`] | `recovery` |
+//! | Ask about ScaleTargets that have had no event for a while | [`check`] | `checker` |
+//! | Search repositories for jobs that have no ScaleTarget | [`scan`] | `scanner` |
+//!
+//! [`share`] limits how much of GitHub's rate limit they use. [`run`] is the entry point.
 
 pub mod check;
+mod checker;
+mod client;
 pub mod deliveries;
+mod error;
+mod pass;
+mod recovery;
+mod report;
 pub mod scan;
+mod scanner;
+mod scopes;
+mod secrets;
+mod settings;
 pub mod share;
+mod state;
+mod sweeper;
+mod targets;
+
+pub use sweeper::run;

@@ -1,7 +1,7 @@
 //! The order in which repositories are searched for jobs that we never heard of.
 //!
-//! Nothing lists an organization's queued jobs, so each repository is asked. Recently active ones
-//! take turns with a round over all of them, so that neither can starve the other.
+//! No API lists an organization's queued jobs, so each repository is asked. Recently active ones
+//! alternate with a round over all of them, so that neither can starve the other.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -42,21 +42,22 @@ struct Round {
 pub struct Scan {
     recent: BTreeMap<String, Recent>,
     round: Round,
-    /// The repository in hand, and its runs whose jobs are still to be read.
+    /// The current repository, and its runs whose jobs are still to be read.
     open: (String, VecDeque<u64>),
+    /// The next step is the round's, not a recently active repository's.
     rounds_turn: bool,
     last_full_pass: Option<Timestamp>,
     #[serde(skip)]
     scanned_this_pass: BTreeSet<String>,
     #[serde(skip)]
-    round_rests: bool,
+    round_is_paused: bool,
 }
 
 impl Scan {
     /// Starts a pass, in which each repository is scanned at most once.
     pub fn begin(&mut self, now: Timestamp) {
         self.scanned_this_pass.clear();
-        self.round_rests = false;
+        self.round_is_paused = false;
         let mut times: Vec<_> = self.recent.values().map(|recent| recent.active_at).collect();
         times.sort_unstable();
         let crowded_out = times.iter().rev().nth(MOST_RECENT).copied();
@@ -66,7 +67,7 @@ impl Scan {
         });
     }
 
-    /// Tells of a push, a job or anything else that makes more jobs likely.
+    /// Records a push, a job or anything else that makes more jobs likely.
     pub fn saw_activity(&mut self, repository: &str, at: Timestamp) {
         let recent = self
             .recent
@@ -80,7 +81,8 @@ impl Scan {
         self.last_full_pass
     }
 
-    /// `None` ends the pass. A step is offered until its outcome is told, so a pass may stop anywhere.
+    /// The next step, or `None` when the pass is done. A step is returned again until its result is
+    /// recorded, so a pass may stop anywhere.
     pub fn next(&mut self, now: Timestamp) -> Option<Step> {
         if let (repository, Some(&run)) = (&self.open.0, self.open.1.front()) {
             return Some(Step::Jobs { repository: repository.clone(), run });
@@ -89,7 +91,7 @@ impl Scan {
         if self.round.all_listed && self.round.left.is_empty() {
             let ended = std::mem::take(&mut self.round);
             self.last_full_pass = if ended.flawed { self.last_full_pass } else { Some(now) };
-            self.round_rests = true;
+            self.round_is_paused = true;
         }
         let unscanned = self
             .recent
@@ -98,7 +100,7 @@ impl Scan {
         let recent = unscanned
             .min_by_key(|(_, recent)| (recent.scanned_at, std::cmp::Reverse(recent.active_at)));
         let recent = recent.map(|(repository, _)| Step::Runs { repository: repository.clone() });
-        let round = (!self.round_rests).then(|| match self.round.left.front() {
+        let round = (!self.round_is_paused).then(|| match self.round.left.front() {
             Some(repository) => Step::Runs { repository: repository.clone() },
             None => Step::Repositories { page: self.round.pages_listed + 1 },
         });
@@ -134,10 +136,10 @@ impl Scan {
         self.open.1.pop_front();
     }
 
-    /// Passes over a step that failed. A later pass comes back to it.
+    /// Skips a step that failed. A later pass comes back to it.
     pub fn failed(&mut self, step: &Step, now: Timestamp) {
         match step {
-            Step::Repositories { .. } => return self.round_rests = true,
+            Step::Repositories { .. } => return self.round_is_paused = true,
             Step::Runs { repository } => self.listed_runs(repository, BTreeSet::new(), now),
             Step::Jobs { .. } => self.read_jobs(),
         }

@@ -1,4 +1,4 @@
-//! The sweeper's share of one rate budget. Registering runners matters more than anything here.
+//! The sweeper's share of one credential's rate limit. The rest is the agent's, to register runners.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -23,7 +23,8 @@ pub enum Part {
     Scan,
 }
 
-/// Kept between passes, as GitHub's headers do not tell our calls from the agent's.
+/// The calls that each part has made this hour. It is stored between passes, since GitHub's headers
+/// do not tell the sweeper's calls from the agent's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Share {
@@ -43,8 +44,8 @@ impl Share {
         self.calls_this_pass = [0; 3];
     }
 
-    /// Whether the part may start another piece of work. It may then finish that piece
-    /// ahead of the pace, or a long list could never be read to its end.
+    /// Whether the part may start another step. A step may then make more calls than are due so far,
+    /// or a long list could never be read to its end.
     pub fn may_start(&mut self, part: Part, percent: u32, now: Timestamp) -> bool {
         if !self.has_room(percent, now)
             || self.calls_this_pass[part as usize] >= READS_A_MINUTE * percent / 100
@@ -64,7 +65,7 @@ impl Share {
         allowed
     }
 
-    /// The call was answered with a 304, which is free.
+    /// Takes back a call that was answered with a 304, which GitHub does not count.
     pub fn refund(&mut self, part: Part) {
         self.spent[part as usize] = self.spent[part as usize].saturating_sub(1);
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde_json::Value;
-use startline_model::text::printable;
+use startline_model::text::{self, printable};
 use startline_model::{Fact, payload};
 
 use crate::signature::Verified;
@@ -25,11 +25,13 @@ pub enum Event {
 impl Event {
     /// `name` is the `X-GitHub-Event` header. An error is the cause of a 400.
     pub fn decode(name: &str, body: &Verified) -> Result<Self, String> {
+        let (Ok(body) | Err(body)) = text::decode(body.bytes());
         match name.to_ascii_lowercase().as_str() {
             "" => Err("there is no X-GitHub-Event header: let it through any proxy".into()),
-            "ping" => ping(&json_in(body.bytes())?),
+            "ping" => ping(&json_in(&body)?),
             "workflow_job" => {
-                let fact = payload::parse(&json_in(body.bytes())?).map_err(|it| it.to_string())?;
+                let fact =
+                    payload::parse(json_in(&body)?.as_bytes()).map_err(|it| it.to_string())?;
                 Ok(fact.map_or(Self::UnknownAction, |fact| Self::Job(fact.into())))
             }
             other => Ok(Self::Other(printable(other, 64))),
@@ -37,21 +39,20 @@ impl Event {
     }
 }
 
-/// The body itself, or its form field `payload`. The bytes tell which it is: the content type is
+/// The body itself, or its form field `payload`. The text tells which it is: the content type is
 /// not signed, and proxies and curl change it.
-fn json_in(body: &[u8]) -> Result<Cow<'_, [u8]>, &'static str> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start();
-    if body.starts_with(b"{") {
+fn json_in(body: &str) -> Result<Cow<'_, str>, &'static str> {
+    let body = body.trim_ascii_start();
+    if body.starts_with('{') {
         return Ok(body.into());
     }
-    let field = form_urlencoded::parse(body).find(|(name, _)| name == "payload");
-    let (_, json) = field.ok_or("the body is neither a JSON object nor a form with a `payload`")?;
-    Ok(json.into_owned().into_bytes().into())
+    let field = form_urlencoded::parse(body.as_bytes()).find(|(name, _)| name == "payload");
+    Ok(field.ok_or("the body is neither a JSON object nor a form with a `payload`")?.1)
 }
 
-fn ping(json: &[u8]) -> Result<Event, String> {
+fn ping(json: &str) -> Result<Event, String> {
     let ping: Value =
-        serde_json::from_slice(json).map_err(|error| format!("the ping is not JSON: {error}"))?;
+        serde_json::from_str(json).map_err(|error| format!("the ping is not JSON: {error}"))?;
     if ping["startline"]["probe"] == true {
         return Ok(Event::Probe);
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use startline_function::metrics::{self, Metric};
 use startline_function::spool::{Message, Spool};
-use startline_function::{Aws, Fault, Placement, Store};
+use startline_function::{Aws, Placement, ServiceError, Store};
 use startline_model::Fact;
 use startline_model::text::printable;
 use tokio::time::{Instant, timeout_at};
@@ -18,7 +18,7 @@ use crate::secrets::Secrets;
 use crate::signature::Signature;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
-/// GitHub waits 10 s, of which the network and a cold start take some.
+/// The time limit for a reply. GitHub waits 10 s, of which the network and a cold start take some.
 pub const REPLY_DEADLINE: Duration = Duration::from_millis(8500);
 
 pub struct Request {
@@ -52,11 +52,11 @@ impl Handler {
 
     pub async fn answer(&self, request: Request) -> Reply {
         if request.is_health_check() {
-            // Healthy even with the cluster away: that is when the spool is needed.
+            // Healthy even if the cluster is unreachable: that is when the spool is needed.
             return Reply::pong("the webhook is up");
         }
         let (reply, job) = match self.authenticate(&request).await {
-            Ok(Event::Job(fact)) => (self.keep(&fact, &request).await, Some(fact.job.id)),
+            Ok(Event::Job(fact)) => (self.store_or_spool(&fact, &request).await, Some(fact.job.id)),
             Ok(Event::Probe) => (self.probe(&request).await, None),
             Ok(Event::Ping { sends_jobs }) => (Reply::to_ping(sends_jobs), None),
             Ok(Event::UnknownAction) => (Reply::ignored("this action starts or ends no job"), None),
@@ -91,15 +91,18 @@ impl Handler {
         }
         let verified = timeout_at(request.deadline, self.secrets.verify(&signature, body)).await;
         let verified = verified
-            .unwrap_or_else(|_| Err(Fault::new("the webhook's secret could not be read in time")))
-            .map_err(|fault| Reply::failed(fault.to_string()))?
+            .unwrap_or_else(|_| {
+                Err(ServiceError::new("the webhook's secret could not be read in time"))
+            })
+            .map_err(|error| Reply::failed(error.to_string()))?
             .ok_or_else(|| {
                 unauthorized("the signature is wrong: give GitHub and the function the same secret")
             })?;
         Event::decode(name, &verified).map_err(|it| Reply::refused(StatusCode::BAD_REQUEST, it))
     }
 
-    /// A cold function finds the cluster and lists the sets while it still waits for its secret.
+    /// Connects to the cluster and lists the sets in the background, while a cold function reads its
+    /// secret.
     fn start_warming_up(&self) {
         self.warm_up.call_once(|| {
             let store = self.store.clone();
@@ -107,7 +110,7 @@ impl Handler {
         });
     }
 
-    async fn keep(&self, fact: &Fact, request: &Request) -> Reply {
+    async fn store_or_spool(&self, fact: &Fact, request: &Request) -> Reply {
         let mut limit = request.time_left();
         if self.spool.is_some() {
             limit -= Spool::DEADLINE.min(limit / 2);
@@ -118,26 +121,24 @@ impl Handler {
                 Reply::stored(format!("{job} is {stage} in {}", namespaces.join(", ")))
             }
             Ok(Placement::NotOurs(why)) => Reply::ignored(why),
-            Err(fault) => self.spool(fact, request, &fault).await,
+            Err(error) => self.spool(fact, request, &error).await,
         }
     }
 
-    async fn spool(&self, fact: &Fact, request: &Request, cause: &Fault) -> Reply {
+    async fn spool(&self, fact: &Fact, request: &Request, cause: &ServiceError) -> Reply {
         let Some(spool) = &self.spool else { return Reply::failed(cause.to_string()) };
         let message = Message::new(&request.delivery(), fact);
         match timeout_at(request.deadline, spool.send(&message)).await {
             Ok(Ok(())) => Reply::spooled(format!("{} will be stored later: {cause}", fact.job)),
-            Ok(Err(fault)) => Reply::failed(format!("{cause}; {fault}")),
+            Ok(Err(error)) => Reply::failed(format!("{cause}; {error}")),
             Err(_) => Reply::failed(format!("{cause}; the spool did not answer in time either")),
         }
     }
 
     async fn probe(&self, request: &Request) -> Reply {
         match self.store.probe(request.time_left()).await {
-            Ok(()) => {
-                Reply::pong(format!("jobs can be stored in {}", self.store.namespaces().join(", ")))
-            }
-            Err(fault) => Reply::failed(fault.to_string()),
+            Ok(()) => Reply::to_probe(self.store.namespaces()),
+            Err(error) => Reply::failed(error.to_string()),
         }
     }
 }
@@ -152,7 +153,8 @@ impl Request {
         printable(self.header("x-github-delivery"), 64)
     }
 
-    /// An API Gateway stage or an Ingress may put a prefix before the path.
+    /// Matches by suffix, since an API Gateway stage or an Ingress may put a prefix before
+    /// `/healthz`.
     fn is_health_check(&self) -> bool {
         matches!(self.method.as_str(), "GET" | "HEAD")
             && self.path.trim_end_matches('/').ends_with("/healthz")

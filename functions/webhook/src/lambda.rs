@@ -87,7 +87,7 @@ impl HttpEvent {
         Ok(Request { arrived, deadline: arrived + time_left, method, path, headers, body })
     }
 
-    /// API Gateway v1 keeps the sender's case; a `HeaderMap` has none.
+    /// The headers, with case-insensitive names. API Gateway v1 keeps the sender's case.
     fn header_map(&self) -> HeaderMap {
         let single = self.headers.iter().flatten();
         let multiple = self.multi_value_headers.iter().flatten();

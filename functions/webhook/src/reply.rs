@@ -1,4 +1,4 @@
-//! What we answer. Operators read it in GitHub's delivery log, so it says what was decided and why.
+//! The webhook's reply. Operators read it in GitHub's delivery log, so it says what was decided and why.
 
 use http::StatusCode;
 use serde_json::json;
@@ -10,6 +10,8 @@ pub struct Reply {
     pub status: StatusCode,
     pub outcome: Outcome,
     pub message: String,
+    /// In the reply to a probe: the namespaces in which jobs can be stored.
+    namespaces: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -22,27 +24,31 @@ pub enum Outcome {
     Ignored,
     /// A ping or a health check.
     Pong,
-    /// The request is at fault.
+    /// The request is invalid.
     Refused,
     /// The event may have been ours, and is kept nowhere.
     Failed,
 }
 
 impl Reply {
+    fn new(status: StatusCode, outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { status, outcome, message: message.into(), namespaces: None }
+    }
+
     pub fn stored(message: impl Into<String>) -> Self {
-        Self { status: StatusCode::OK, outcome: Outcome::Stored, message: message.into() }
+        Self::new(StatusCode::OK, Outcome::Stored, message)
     }
 
     pub fn spooled(message: impl Into<String>) -> Self {
-        Self { status: StatusCode::ACCEPTED, outcome: Outcome::Spooled, message: message.into() }
+        Self::new(StatusCode::ACCEPTED, Outcome::Spooled, message)
     }
 
     pub fn ignored(message: impl Into<String>) -> Self {
-        Self { status: StatusCode::OK, outcome: Outcome::Ignored, message: message.into() }
+        Self::new(StatusCode::OK, Outcome::Ignored, message)
     }
 
     pub fn pong(message: impl Into<String>) -> Self {
-        Self { status: StatusCode::OK, outcome: Outcome::Pong, message: message.into() }
+        Self::new(StatusCode::OK, Outcome::Pong, message)
     }
 
     pub fn to_ping(hook_sends_jobs: bool) -> Self {
@@ -53,17 +59,25 @@ impl Reply {
         })
     }
 
+    pub fn to_probe(namespaces: &[String]) -> Self {
+        let message = format!("jobs can be stored in {}", namespaces.join(", "));
+        Self { namespaces: Some(namespaces.into()), ..Self::pong(message) }
+    }
+
     pub fn refused(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, outcome: Outcome::Refused, message: message.into() }
+        Self::new(status, Outcome::Refused, message)
     }
 
     pub fn failed(message: impl Into<String>) -> Self {
-        let status = StatusCode::SERVICE_UNAVAILABLE;
-        Self { status, outcome: Outcome::Failed, message: message.into() }
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, Outcome::Failed, message)
     }
 
     pub fn body(&self) -> String {
-        format!("{}\n", json!({"outcome": self.outcome.name(), "message": self.message}))
+        let mut body = json!({"outcome": self.outcome.name(), "message": self.message});
+        if let Some(namespaces) = &self.namespaces {
+            body["namespaces"] = json!(namespaces);
+        }
+        format!("{body}\n")
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::bail;
 use secrecy::{ExposeSecret, SecretString};
-use startline_function::{Aws, Cached, Fault, Moment, settings};
+use startline_function::{Aws, Cached, Moment, ServiceError, settings};
+use startline_model::text::decode;
 use startline_process::webhook_secret;
 use tokio::io::AsyncReadExt;
 
@@ -30,7 +31,7 @@ enum Source {
 }
 
 impl Secrets {
-    /// Fails without a secret. Secrets Manager is not asked yet: if it is away, a 503 with the
+    /// Fails if no secret is set. Secrets Manager is not called yet: if it is down, a 503 with the
     /// cause in GitHub's delivery log tells more than a function that does not start.
     pub async fn from_env(aws: &Aws) -> anyhow::Result<Self> {
         let source = match [VALUE, FILE, ARN].map(settings::var) {
@@ -46,13 +47,13 @@ impl Secrets {
         Ok(Self { known: Cached::new(source.recheck_after()), source })
     }
 
-    /// `None` if no secret signed `body`. A miss may mean a rotation, so it is cause to read the
-    /// secrets again, but only so often: anyone can send a bad signature.
+    /// `None` if no secret signed `body`. A mismatch may mean a rotation, so the secrets are read
+    /// again, but at a limited rate: anyone can send a bad signature.
     pub async fn verify<'a>(
         &self,
         signature: &Signature,
         body: &'a [u8],
-    ) -> Result<Option<Verified<'a>>, Fault> {
+    ) -> Result<Option<Verified<'a>>, ServiceError> {
         let now = Moment::now();
         for max_age in [self.source.trusted_for(), self.source.recheck_after()] {
             let secrets = self.known.get_or_last(now, max_age, self.read()).await?;
@@ -63,8 +64,8 @@ impl Secrets {
         Ok(None)
     }
 
-    async fn read(&self) -> Result<Vec<SecretString>, Fault> {
-        self.source.read().await.inspect_err(|fault| tracing::error!("{fault}"))
+    async fn read(&self) -> Result<Vec<SecretString>, ServiceError> {
+        self.source.read().await.inspect_err(|error| tracing::error!("{error}"))
     }
 }
 
@@ -85,29 +86,32 @@ impl Source {
         }
     }
 
-    async fn read(&self) -> Result<Vec<SecretString>, Fault> {
+    async fn read(&self) -> Result<Vec<SecretString>, ServiceError> {
         let (setting, text) = match self {
             Self::Value(value) => (VALUE, value.clone()),
             Self::File(path) => (FILE, read_file(path).await?),
             Self::SecretsManager(aws, arn) => (ARN, aws.secret(arn).await?),
         };
         webhook_secret::parse(text.expose_secret())
-            .map_err(|cause| Fault::new(format!("{setting}: {cause}")))
+            .map_err(|cause| ServiceError::new(format!("{setting}: {cause}")))
     }
 }
 
-async fn read_file(path: &Path) -> Result<SecretString, Fault> {
-    let mut text = String::new();
+async fn read_file(path: &Path) -> Result<SecretString, ServiceError> {
+    let mut bytes = Vec::new();
     let read = async {
         let file = tokio::fs::File::open(path).await?;
-        file.take(MAX_BYTES as u64 + 1).read_to_string(&mut text).await
+        file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await
     };
     let cause = match read.await {
-        Ok(..=MAX_BYTES) => return Ok(text.into()),
+        Ok(..=MAX_BYTES) => match decode(&bytes) {
+            Ok(text) => return Ok((&*text).into()),
+            Err(_) => "it is not UTF-8 text".to_owned(),
+        },
         Ok(_) => "it is over 64 KiB".to_owned(),
         Err(error) => error.to_string(),
     };
-    Err(Fault::new(format!(
+    Err(ServiceError::new(format!(
         "{FILE}: cannot read {path:?}: {cause}. Name a UTF-8 file with the secret"
     )))
 }

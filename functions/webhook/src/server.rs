@@ -24,11 +24,11 @@ use crate::handler::{Handler, MAX_BODY_BYTES, REPLY_DEADLINE, Request, too_large
 use crate::reply::{CONTENT_TYPE, Reply};
 
 const BODY_DEADLINE: Duration = Duration::from_secs(4);
-/// Longer than the usual 60 s of a load balancer, which should be the one to hang up.
+/// The idle timeout. It is longer than a load balancer's usual 60 s, so that side closes first.
 const IDLE_DEADLINE: Duration = Duration::from_secs(75);
 const MAX_HEAD_BYTES: usize = 32 * 1024;
 
-/// A body must be held whole before its signature can be checked, so all bodies share a budget.
+/// The memory limit for all request bodies. Each is held whole until its signature is checked.
 static BODY_BYTES: Semaphore = Semaphore::const_new(32 * MAX_BODY_BYTES);
 
 /// Serves until SIGTERM or SIGINT, then answers the requests that it has begun.

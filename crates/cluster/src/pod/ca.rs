@@ -16,7 +16,7 @@ const SYSTEM_FOLDER: &str = "/etc/ssl/certs";
 const SPARE_FOLDER: &str = "/etc/startline";
 const CERT_DIR: &str = "SSL_CERT_DIR";
 
-/// Without a folder, as in ARC, the CA is for the agent alone.
+/// The folder in which runners get the CA. Without one, as in ARC, only the agent uses the CA.
 pub fn folder(tls: &ServerTls) -> Option<&str> {
     tls.runner_mount_path.as_deref().map(tidy).filter(|folder| !folder.is_empty())
 }
@@ -61,7 +61,8 @@ pub fn install(tls: &ServerTls, pod: &mut PodSpec, runner: &mut Container) -> Re
     Ok(())
 }
 
-/// Returns the folder that has the file. No file can be mounted into a read-only volume.
+/// Mounts the CA file and returns its folder: the spare one, if the chosen one is in a read-only
+/// volume.
 fn mount_in<'a>(runner: &mut Container, pod: &PodSpec, folder: &'a str, file: &str) -> &'a str {
     let path = format!("{folder}/{file}");
     let above = runner.mount_above(&path).filter(|mount| mount.path() != path);

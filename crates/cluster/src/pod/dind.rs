@@ -1,5 +1,6 @@
 //! Docker in Docker. The daemon is a native sidecar: the kubelet starts the runner only once it
-//! answers, and stops it only after the runner has ended, however long the guard waits.
+//! answers, and stops it only after the runner has ended, however long the runner's preStop hook
+//! takes.
 
 use serde_json::json;
 use startline_model::{Problem, text::tidy};
@@ -58,8 +59,8 @@ pub fn install(
     Ok(unshared.into_iter().chain(connection.caveat).collect())
 }
 
-/// The daemon resolves a job's bind mounts, so it needs the folders that the runner hands to a
-/// job's containers, at the same paths.
+/// Mounts the runner's work and tool folders in the daemon too, at the same paths, since the daemon
+/// resolves a job's bind mounts.
 fn share_folders(daemon: &mut Container, runner: &Container) -> Option<Caveat> {
     let tools = ["RUNNER_TOOL_CACHE", "RUNNER_TOOLSDIRECTORY", "AGENT_TOOLSDIRECTORY"];
     let tools = tools.iter().filter_map(|name| Some(runner.variable(name)?.text("value")));
@@ -86,7 +87,7 @@ fn share_folders(daemon: &mut Container, runner: &Container) -> Option<Caveat> {
     })
 }
 
-/// Only the image's own user is in the group that owns the socket.
+/// Adds the socket's group to the pod, unless the runner is root or the image's user, who is in it.
 fn join_group(pod: &mut PodSpec, daemon: &Container, runner: &Container) {
     let user = runner.security_context.get("runAsUser").or(pod.security_context.get("runAsUser"));
     let group = daemon.variable(GROUP).and_then(|it| it.text("value").parse::<u32>().ok());
@@ -100,7 +101,8 @@ fn join_group(pod: &mut PodSpec, daemon: &Container, runner: &Container) {
     }
 }
 
-/// Job containers run JavaScript actions with the Node.js from the runner's image.
+/// Completes the init container that copies Node.js from the runner's image, for JavaScript actions
+/// in job containers.
 fn complete_copier(copier: &mut Container, runner: &Container) {
     copier.image = copier.image.take().or(runner.image.clone());
     if !copier.has_own_flags() {

@@ -1,4 +1,5 @@
-//! What in a template leaves a job exposed when its pod is deleted, in spite of the guard.
+//! Finds template settings under which deleting a pod can harm its job, despite the preStop hook that
+//! waits for the job.
 
 use startline_model::LONGEST_JOB_SECONDS;
 
@@ -27,7 +28,8 @@ fn sidecars(pod: &PodSpec) -> Option<String> {
     })
 }
 
-/// Only the image could tell for sure.
+/// Warns if the image seems to have no shell for the preStop hook. Only the image could tell for
+/// sure.
 fn missing_shell(pod: &PodSpec, runner: &Container) -> Option<String> {
     let image = runner.image.as_deref().unwrap_or_default();
     let program = runner.command.iter().flatten().next().map_or("", String::as_str);

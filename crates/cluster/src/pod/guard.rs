@@ -1,5 +1,5 @@
-//! The guard against killing a job: the runner's preStop hook. Word that a runner is busy can reach
-//! us late, but the pod itself always knows.
+//! The guard: a preStop hook that lets a running job finish before its pod is deleted. The agent can
+//! learn late that a runner is busy, but the pod itself always knows.
 
 use serde_json::{Value, json};
 use startline_model::Problem;
@@ -30,7 +30,7 @@ pub fn install(pod: &PodSpec, runner: &mut Container) -> Result<(), Problem> {
     Ok(())
 }
 
-/// A container has one preStop hook, so ours has to run the user's.
+/// The template's own preStop hook as a command, which ours runs: a container has only one hook.
 fn as_command(hook: &Value) -> Result<Vec<String>, Problem> {
     let is_one_action = hook.as_object().is_some_and(|actions| actions.len() == 1);
     let command = match hook["sleep"]["seconds"].as_u64() {
@@ -46,9 +46,9 @@ fn as_command(hook: &Value) -> Result<Vec<String>, Problem> {
     })
 }
 
-/// Lets the runner of a pod with sidecars stop before the pod is deleted. The kubelet waits out a
-/// deletion's whole grace for a sidecar that ignores SIGTERM, and never shortens it. An ended runner
-/// needs no long grace.
+/// Adds a postStart hook that stops an idle runner once its pod is labelled as retiring. The pod can
+/// then be deleted with a short grace period; otherwise the kubelet waits out the long one for a
+/// sidecar that ignores SIGTERM.
 ///
 /// A postStart hook that fails kills its container, so this needs an image that surely has a shell.
 pub fn stop_on_notice(pod: &mut PodSpec, runner: &mut Container) {

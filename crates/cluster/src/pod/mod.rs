@@ -41,10 +41,10 @@ use crate::{ScaleSetSpec, names};
 /// Label on a pod: the name of the ScaleSet that it was made for.
 pub const SET_LABEL: &str = "startline.dev/scale-set";
 
-/// A weakness of a set's pods that does not keep them from starting, with its fix.
+/// A warning about a set's pods, with its fix. It does not keep them from starting.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Caveat {
-    /// Deleting a pod can harm its job in spite of the guard.
+    /// Deleting a pod can harm its job, despite the preStop hook.
     Exposed(String),
     /// A setting does not have the effect that it seems to.
     Ignored(String),
@@ -110,7 +110,8 @@ impl Blueprint {
         })
     }
 
-    /// Changes exactly when the pods would. Each pod has it in the annotation [`names::TEMPLATE`].
+    /// A hash that changes exactly when the pods would. Each has it in the annotation
+    /// [`names::TEMPLATE`].
     pub fn hash(&self) -> &str {
         &self.hash
     }

@@ -57,7 +57,8 @@ pub fn has_kubernetes_hooks(mode: &Mode, runner: &Container) -> bool {
         || runner.variable(HOOKS).is_some_and(|hooks| hooks.text("value").contains("k8s"))
 }
 
-/// Job pods share the runner's work folder through its claim, by default `<pod>-work`.
+/// Sets up mode `kubernetes`: job pods share the runner's work folder through its
+/// PersistentVolumeClaim, by default `<pod>-work`.
 pub fn kubernetes(
     claim: Option<&Value>,
     pod: &mut PodSpec,
@@ -92,7 +93,8 @@ pub fn kubernetes(
     })
 }
 
-/// The hooks copy the work folder to and fro, with tools from the runner's image.
+/// Sets up mode `kubernetes-novolume`: the hooks copy the work folder, with tools from the runner's
+/// image.
 pub fn kubernetes_no_volume(image: &str, pod: &mut PodSpec, runner: &mut Container) {
     add_hooks("/home/runner/k8s-novolume/index.js", pod, runner);
     runner.add_env("ACTIONS_RUNNER_IMAGE", &literal(image));

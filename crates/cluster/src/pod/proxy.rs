@@ -25,7 +25,8 @@ const IN_CLUSTER: [&str; 6] = [
     "$(KUBERNETES_SERVICE_HOST)",
 ];
 
-/// A proxy that the template sets for the runner wins over the set's, and serves the daemon too.
+/// Sets the proxy variables. Those that the template gives the runner win, and apply to the daemon
+/// too.
 pub fn install(proxy: Option<&Proxy>, pod: &mut PodSpec, runner: &mut Container) -> Vec<Caveat> {
     // Programs disagree on the case of these names. Windows knows no case.
     let cases = if pod.is_windows() { 1 } else { 2 };
@@ -54,7 +55,7 @@ pub fn install(proxy: Option<&Proxy>, pod: &mut PodSpec, runner: &mut Container)
     unknown_to_the_runner(list).into_iter().collect()
 }
 
-/// The template's own entries, the set's and the cluster's, as one list.
+/// Sets `no_proxy` to the template's entries, the set's and the cluster's own addresses.
 fn set_no_proxy(container: &mut Container, listed: &[String], cases: usize) {
     let own = container.env.extract_if(.., |it| it.name.eq_ignore_ascii_case(NO_PROXY));
     let mut all = Vec::new();

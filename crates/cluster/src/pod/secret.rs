@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use secrecy::SecretString;
 use serde_json::{Value, json};
-use startline_model::text::tidy;
+use startline_model::text;
 
 use super::template::Fields;
 
@@ -11,7 +11,7 @@ pub const CA: &str = "ca.crt";
 pub const HTTP_PROXY: &str = "http_proxy";
 pub const HTTPS_PROXY: &str = "https_proxy";
 
-/// Stands for the name of the pod and its Secret until there is one. No name can hold a NUL.
+/// A placeholder for the name of the pod and its Secret. No real name can hold a NUL.
 pub const OWN_NAME: &str = "\0own-name";
 
 /// A set's CA and proxies, as read from its ConfigMap and Secrets. The URLs hold their credentials.
@@ -36,8 +36,8 @@ pub fn fill_in_name(value: &mut Value, name: &str) {
     }
 }
 
-/// A runner that updates itself takes no job meanwhile, and the next pod would do it all again. Its
-/// one switch is `DisableUpdate` in the file `.runner`, which comes inside the JIT config.
+/// The JIT config with `DisableUpdate` set in its file `.runner`. A runner that updates itself takes
+/// no job meanwhile, and every new pod would update again.
 ///
 /// `None` where there is nothing to change, or the config has a form that we do not know.
 pub fn without_self_update(jit_config: &str) -> Option<String> {
@@ -54,9 +54,8 @@ pub fn without_self_update(jit_config: &str) -> Option<String> {
     Some(encode(files))
 }
 
-fn decode(text: &str) -> Option<Fields> {
-    let json = String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok()?;
-    serde_json::from_str(tidy(&json)).ok()
+fn decode(base64: &str) -> Option<Fields> {
+    serde_json::from_str(&text::decode(&BASE64_STANDARD.decode(base64).ok()?).ok()?).ok()
 }
 
 fn encode(fields: Fields) -> String {

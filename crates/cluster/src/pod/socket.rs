@@ -13,7 +13,7 @@ const HOST: &str = "DOCKER_HOST";
 /// Also where the runner expects the daemon to find it, when it hands it to a job's container.
 const USUAL_PATH: &str = "/var/run/docker.sock";
 
-/// What is left to say once the socket's folder is in both containers.
+/// The result of mounting the socket's folder in both containers.
 pub struct Connection {
     /// The flags that make dockerd listen there, for a daemon without flags of its own.
     pub flags: Vec<String>,

@@ -19,7 +19,7 @@ pub struct Template {
     pub spec: PodSpec,
 }
 
-/// A pod's name, namespace and owner are ours to give.
+/// The metadata that a template may set. The agent sets the name, namespace and owner.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a map with `labels` and `annotations`")]
 pub struct Metadata {
@@ -101,7 +101,7 @@ impl Template {
     }
 }
 
-/// In YAML, a key with nothing after it is null, and means the same as no key.
+/// Removes null fields. In YAML, a key with nothing after it means the same as no key.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -113,8 +113,8 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// Kubernetes wants `"true"` and `"1"` in labels, annotations and variables; people leave the
-/// quotes out. Fractions stay errors, since YAML has already turned `1.10` into `1.1`.
+/// Quotes booleans and integers in labels, annotations and variables, where Kubernetes wants strings.
+/// Fractions stay errors, since YAML has already turned `1.10` into `1.1`.
 fn quote_scalars(template: &mut Value) {
     let quote = |value: &mut Value| {
         if value.is_boolean() || value.is_i64() {
@@ -206,7 +206,7 @@ impl Container {
     }
 
     pub fn mount_at(&self, path: &str) -> Option<&Named> {
-        // Images link the one to the other.
+        // Images link /var/run to /run.
         let plain = |path: &str| path.trim_end_matches('/').replacen("/var/run", "/run", 1);
         self.volume_mounts.iter().find(|mount| plain(mount.path()) == plain(path))
     }

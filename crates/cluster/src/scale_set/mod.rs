@@ -103,7 +103,7 @@ pub struct ScaleSetSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overflow: Option<Overflow>,
     /// Which repositories' jobs start runners. GitHub may still hand an idle runner any job of its
-    /// group, so this is no access control.
+    /// group, so this is not access control.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repositories: Option<Repositories>,
     /// Start no runners and retire the idle ones. Running jobs finish.
@@ -138,8 +138,8 @@ pub struct Overflow {
     pub after: Option<String>,
 }
 
-/// Inlining Kubernetes' own schemas would make the CRD too large for `kubectl apply`, so the agent
-/// has the API server check such fields in a dry run.
+/// The schema of a free-form object. Inlining Kubernetes' own schemas would make the CRD too large
+/// for `kubectl apply`, so the agent has the API server check such fields in a dry run.
 pub(crate) fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

@@ -1,4 +1,4 @@
-//! The way to GitHub: proxies and private CAs, under ARC's names.
+//! Proxy and private CA settings, under actions-runner-controller's field names.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,4 @@
-//! Finding an EKS cluster and proving to it who we are.
+//! Looks up an EKS cluster and authenticates to it.
 
 mod token;
 
@@ -12,12 +12,13 @@ use rustls::pki_types::pem::PemObject;
 use tokio::time::timeout;
 
 use crate::aws::{CALL_DEADLINE, describe};
-use crate::{Aws, Cached, Fault, Moment};
+use crate::{Aws, Cached, Moment, ServiceError};
 
-/// EKS publishes a new CA long before it uses it, so an hourly look rarely misses one.
-const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
-/// Bounds the calls that an outage costs: DescribeCluster's quota is the whole account's.
-const LOOK_AGAIN_AFTER_FAILURE: Duration = Duration::from_secs(2);
+/// How long the endpoint and CA are cached. EKS publishes a new CA long before it uses it.
+const REFRESH_AFTER: Duration = Duration::from_secs(3600);
+/// The same after a failure. It limits calls in an outage: DescribeCluster's quota is the whole
+/// account's.
+const REFRESH_AFTER_FAILURE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Eks {
     aws: SdkConfig,
@@ -38,12 +39,16 @@ impl Eks {
         let aws = aws.config().await.clone();
         // This reads the system's CAs. Doing it now keeps that work out of the first invocation.
         let client = aws_sdk_eks::Client::new(&aws);
-        Self { aws, client, name, address: Cached::new(LOOK_AGAIN_AFTER_FAILURE) }
+        Self { aws, client, name, address: Cached::new(REFRESH_AFTER_FAILURE) }
     }
 
-    /// Client settings with a new token. A failure casts doubt on the endpoint and CA as well.
-    pub async fn config(&self, now: Moment, after_failure: bool) -> Result<kube::Config, Fault> {
-        let max_age = if after_failure { LOOK_AGAIN_AFTER_FAILURE } else { LOOK_AGAIN_AFTER };
+    /// Client settings with a new token. After a failure, the endpoint and CA are read again too.
+    pub async fn config(
+        &self,
+        now: Moment,
+        after_failure: bool,
+    ) -> Result<kube::Config, ServiceError> {
+        let max_age = if after_failure { REFRESH_AFTER_FAILURE } else { REFRESH_AFTER };
         let address = self.address.get_or_last(now, max_age, self.describe());
         let (address, token) = tokio::try_join!(address, self.token(now))?;
         let mut config = kube::Config::new(address.endpoint.clone());
@@ -52,18 +57,18 @@ impl Eks {
         Ok(config)
     }
 
-    async fn token(&self, now: Moment) -> Result<secrecy::SecretString, Fault> {
+    async fn token(&self, now: Moment) -> Result<secrecy::SecretString, ServiceError> {
         let minting = token::mint(&self.aws, &self.name, now.wall());
         let token = timeout(CALL_DEADLINE, minting).await.context("AWS credentials came too late");
         token.flatten().map_err(|error| {
-            Fault::new(format!("cannot sign in to the EKS cluster {}: {error:#}", self.name))
+            ServiceError::new(format!("cannot sign in to the EKS cluster {}: {error:#}", self.name))
         })
     }
 
-    async fn describe(&self) -> Result<Address, Fault> {
+    async fn describe(&self) -> Result<Address, ServiceError> {
         let reply = Box::pin(self.client.describe_cluster().name(&self.name).send()).await;
         let reply = reply.map_err(|error| {
-            Fault::new(format!(
+            ServiceError::new(format!(
                 "cannot describe the EKS cluster {}: {}. Check STARTLINE_EKS_CLUSTER, and that \
                  the function's role has eks:DescribeCluster on it",
                 self.name,
@@ -71,7 +76,7 @@ impl Eks {
             ))
         })?;
         address_of(reply.cluster()).map_err(|error| {
-            Fault::new(format!("the EKS cluster {} cannot be used: {error:#}", self.name))
+            ServiceError::new(format!("the EKS cluster {} cannot be used: {error:#}", self.name))
         })
     }
 }

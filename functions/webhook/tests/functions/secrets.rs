@@ -37,7 +37,7 @@ async fn it_refuses_to_start_on_bad_settings_and_says_why() {
         (&[file("no/such/file")], "No such file"),
         (&[secret, file("secret")], "set only one"),
         (&[secret, ("STARTLINE_NAMESPACES", "")], "STARTLINE_NAMESPACES is not set"),
-        (&[secret, ("STARTLINE_SPOOL_URL", "spool")], "no queue's URL"),
+        (&[secret, ("STARTLINE_SPOOL_URL", "spool")], "not a queue's URL"),
         (&[secret, ("STARTLINE_LISTEN", "soon")], "STARTLINE_LISTEN"),
         (&[secret, ("KUBECONFIG", "no/such/file")], "set STARTLINE_EKS_CLUSTER or KUBECONFIG"),
     ];

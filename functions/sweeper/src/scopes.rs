@@ -1,75 +1,70 @@
-//! Which credential looks after which organization or repository.
+//! Which organizations and repositories are swept, and with which secret.
 
 use std::collections::BTreeMap;
 
-use startline_model::{GithubUrl, Scope, routing::Route, text::tidy};
+use startline_cluster::ScaleSet;
+use startline_model::{GithubUrl, Scope, routing::Route};
 
-use crate::sources::Source;
+use crate::{secrets::GithubSecret, state::Enterprises};
 
-/// A set's route, and the API that its agent uses.
+/// A ScaleSet's route, and the API that its agent calls.
 pub struct Set {
     pub route: Route,
-    pub api_url: String,
+    api_url: String,
 }
 
-/// One organization or repository to sweep.
-pub struct Area<'a> {
+impl Set {
+    /// `None` if its URL or labels are invalid.
+    pub fn new(set: &ScaleSet) -> Option<Self> {
+        let route = set.route().ok()?;
+        let api_url = set.spec.github_api_url.clone().filter(|url| !url.trim().is_empty());
+        Some(Self { api_url: api_url.unwrap_or_else(|| route.url.api_url()), route })
+    }
+}
+
+/// An organization or repository to sweep, and the secret to use for it.
+pub struct SweptScope<'a> {
     pub url: GithubUrl,
-    pub source: &'a Source,
+    pub secret: &'a GithubSecret,
 }
 
-impl Area<'_> {
-    pub fn holds(&self, host: &str, repository: &str) -> bool {
+impl SweptScope<'_> {
+    pub fn contains(&self, host: &str, repository: &str) -> bool {
         let (owner, name) = repository.split_once('/').unwrap_or_default();
         let scope = Scope::Repository { owner: owner.to_lowercase(), name: name.to_lowercase() };
         self.url.host == host && contains(&self.url.scope, &scope)
     }
-
-    pub fn owner(&self) -> &str {
-        let (Scope::Repository { owner, .. }
-        | Scope::Organization(owner)
-        | Scope::Enterprise(owner)) = &self.url.scope;
-        owner
-    }
 }
 
-/// The enterprise of each organization, as deliveries have named it. GitHub's REST API tells
-/// neither this nor an enterprise's organizations. The key is [`organization_key`].
-pub type Enterprises = BTreeMap<String, String>;
-
-pub fn organization_key(host: &str, repository: &str) -> String {
-    format!("{host}/{}", repository.split('/').next().unwrap_or_default().to_lowercase())
-}
-
-/// The areas, narrowest first, and the URLs that no credential serves.
+/// The scopes to sweep, narrowest first, and the URLs that no secret serves.
 pub fn assign<'a>(
     sets: &[Set],
-    sources: &'a [Source],
+    secrets: &'a [GithubSecret],
     enterprises: &Enterprises,
-) -> (Vec<Area<'a>>, Vec<GithubUrl>) {
+) -> (Vec<SweptScope<'a>>, Vec<GithubUrl>) {
     let mut chosen = BTreeMap::new();
     for set in sets {
-        for url in wanted(&set.route.url, sources, enterprises) {
-            let able = sources.iter().filter(|source| serves(source, &url, &set.api_url));
-            let narrowest = able.min_by_key(|source| {
-                source.url.as_ref().map_or(u8::MAX, |url| url.scope.breadth())
-            });
+        for url in wanted(&set.route.url, secrets, enterprises) {
+            let covers = |own: &GithubUrl| own.host == url.host && contains(&own.scope, &url.scope);
+            let narrowest = (secrets.iter())
+                .filter(|secret| secret.url().is_none_or(covers) && secret.fits_api(&set.api_url))
+                .min_by_key(|secret| secret.url().map_or(u8::MAX, |url| url.scope.breadth()));
             let slot = chosen.entry((url.scope.breadth(), url)).or_insert(None);
             *slot = slot.or(narrowest);
         }
     }
-    let (mut areas, mut unserved) = (Vec::new(), Vec::new());
-    for ((_, url), source) in chosen {
-        match source {
-            Some(source) => areas.push(Area { url, source }),
+    let (mut swept, mut unserved) = (Vec::new(), Vec::new());
+    for ((_, url), secret) in chosen {
+        match secret {
+            Some(secret) => swept.push(SweptScope { url, secret }),
             None => unserved.push(url),
         }
     }
-    (areas, unserved)
+    (swept, unserved)
 }
 
 /// The set's own scope or its known organizations, and any part of it that has its own credential.
-fn wanted(url: &GithubUrl, sources: &[Source], enterprises: &Enterprises) -> Vec<GithubUrl> {
+fn wanted(url: &GithubUrl, secrets: &[GithubSecret], enterprises: &Enterprises) -> Vec<GithubUrl> {
     let scopes = match &url.scope {
         Scope::Enterprise(slug) => (enterprises.iter())
             .filter(|(_, enterprise)| enterprise.eq_ignore_ascii_case(slug))
@@ -81,21 +76,8 @@ fn wanted(url: &GithubUrl, sources: &[Source], enterprises: &Enterprises) -> Vec
     let is_part = |part: &&GithubUrl| {
         scopes.iter().any(|whole| whole.host == part.host && contains(&whole.scope, &part.scope))
     };
-    let parts = sources.iter().filter_map(|source| source.url.as_ref()).filter(is_part);
+    let parts = secrets.iter().filter_map(GithubSecret::url).filter(is_part);
     scopes.iter().chain(parts).cloned().collect()
-}
-
-fn serves(source: &Source, url: &GithubUrl, set_api: &str) -> bool {
-    let plain = |api: &str| tidy(api).trim_end_matches('/').to_lowercase();
-    let same_api = plain(&source.api_url()) == plain(set_api);
-    match &source.url {
-        None => same_api,
-        Some(own) => {
-            own.host == url.host
-                && contains(&own.scope, &url.scope)
-                && (same_api || source.api_override.is_some())
-        }
-    }
 }
 
 /// An enterprise's token is tried for every organization on its host.
@@ -112,7 +94,7 @@ mod tests {
     use startline_model::{Labels, SetKey, routing::Repositories};
 
     use super::*;
-    use crate::sources::tests::source;
+    use crate::secrets::tests::secret;
 
     fn set(url: &str) -> Set {
         let (url, labels): (GithubUrl, _) = (url.parse().unwrap(), Labels::default());
@@ -129,17 +111,17 @@ mod tests {
         Set { api_url: route.url.api_url(), route }
     }
 
-    /// Each area as `scope<-what its credential serves`.
+    /// Each scope as `scope<-what its credential serves`.
     fn assigned(sets: &[Set], served: &[&str]) -> Vec<String> {
         let json = |url| format!(r#"{{"github_token": "t", "github_config_url": "{url}"}}"#);
-        let sources: Vec<_> = served.iter().map(|url| source(&json(url)).unwrap()).collect();
+        let secrets: Vec<_> = served.iter().map(|url| secret(&json(url)).unwrap()).collect();
         let enterprises = [("github.com/acme".into(), "Big".into())].into();
-        let (areas, unserved) = assign(sets, &sources, &enterprises);
-        let by = |area: &Area| {
-            area.source.url.as_ref().map_or("any".into(), |url| url.scope.to_string())
+        let (swept, unserved) = assign(sets, &secrets, &enterprises);
+        let by = |scope: &SweptScope| {
+            scope.secret.url().map_or("any".into(), |url| url.scope.to_string())
         };
-        let areas = areas.iter().map(|area| format!("{}<-{}", area.url.scope, by(area)));
-        areas.chain(unserved.iter().map(|url| format!("{}<-none", url.scope))).collect()
+        let swept = swept.iter().map(|scope| format!("{}<-{}", scope.url.scope, by(scope)));
+        swept.chain(unserved.iter().map(|url| format!("{}<-none", url.scope))).collect()
     }
 
     #[test]

@@ -5,20 +5,19 @@ use jiff::SignedDuration;
 use startline_function::settings::list;
 use startline_model::duration;
 use startline_process::settings::parsed;
-use startline_sweeper::{check::QUIET_AFTER, share::DEFAULT_PERCENT};
 
-use crate::sources::Place;
+use crate::{check::QUIET_AFTER, secrets::Location, share::DEFAULT_PERCENT};
 
 pub struct Settings {
-    pub secrets: Vec<Place>,
+    pub secrets: Vec<Location>,
     pub percent: u32,
     pub quiet_after: SignedDuration,
 }
 
 impl Settings {
     pub fn from_env() -> Result<Self> {
-        let arns = list("STARTLINE_GITHUB_SECRET_ARNS").into_iter().map(Place::SecretsManager);
-        let folders = list("STARTLINE_GITHUB_SECRET_DIRS").into_iter().map(Place::Folder);
+        let arns = list("STARTLINE_GITHUB_SECRET_ARNS").into_iter().map(Location::SecretsManager);
+        let folders = list("STARTLINE_GITHUB_SECRET_DIRS").into_iter().map(Location::Folder);
         let secrets: Vec<_> = arns.chain(folders).collect();
         ensure!(
             !secrets.is_empty(),
@@ -36,9 +35,9 @@ impl Settings {
 
 fn percent(text: &str) -> Result<u32, String> {
     let number = text.trim_end_matches(['%', ' ']).parse().ok();
-    number
-        .filter(|number| (1..=100).contains(number))
-        .ok_or_else(|| format!("{text:?} is no share; use a whole number from 1 to 100"))
+    number.filter(|number| (1..=100).contains(number)).ok_or_else(|| {
+        format!("{text:?} is not a valid percentage; use a whole number from 1 to 100")
+    })
 }
 
 #[cfg(test)]

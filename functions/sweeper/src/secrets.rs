@@ -6,8 +6,12 @@ use anyhow::{Context, Result, anyhow, bail};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use startline_function::Aws;
-use startline_github::{Credential, Network};
-use startline_model::{GithubUrl, text::tidy};
+use startline_github::{Client, Clients, Credential, Network};
+use startline_model::{
+    CallError, GithubUrl,
+    text::{decode, tidy},
+};
+use tokio::sync::Semaphore;
 
 const KEYS: [&str; 10] = [
     "github_token",
@@ -21,52 +25,53 @@ const KEYS: [&str; 10] = [
     "https_proxy",
     "no_proxy",
 ];
-/// What a Kubernetes Secret can hold.
+/// Concurrent calls per credential. The agent needs most of GitHub's limit of 100.
+const CALLS_AT_ONCE: usize = 8;
+/// The size limit of a Kubernetes Secret.
 const LARGEST_FILE: u64 = 1 << 20;
 
 type Keys = BTreeMap<String, Vec<u8>>;
 
-pub enum Place {
+/// Where a secret is stored: an ARN, or the folder of a mounted Secret.
+pub enum Location {
     SecretsManager(String),
     Folder(String),
 }
 
-pub struct Source {
-    pub name: String,
-    /// What it serves. Without one, it serves every set whose API is its own.
-    pub url: Option<GithubUrl>,
-    pub api_override: Option<String>,
-    pub credential: Credential,
-    pub network: Network,
+/// A GitHub credential, with the scope that it serves and its network settings.
+pub struct GithubSecret {
+    url: Option<GithubUrl>,
+    api_override: Option<String>,
+    credential: Credential,
+    network: Network,
+    permits: Semaphore,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::SecretsManager(name) | Self::Folder(name)) = self;
         f.write_str(name)
     }
 }
 
-impl Source {
-    pub async fn read(place: &Place, aws: &Aws, is_only_one: bool) -> Result<Self> {
-        let keys = match place {
-            Place::SecretsManager(arn) => from_json(aws.secret(arn).await?.expose_secret()),
-            Place::Folder(folder) => from_folder(Path::new(folder)),
+impl GithubSecret {
+    pub async fn read(location: &Location, aws: &Aws, is_only_one: bool) -> Result<Self> {
+        let keys = match location {
+            Location::SecretsManager(arn) => from_json(aws.secret(arn).await?.expose_secret()),
+            Location::Folder(folder) => from_folder(Path::new(folder)),
         };
-        let source = keys.and_then(|keys| Self::parse(place.to_string(), &keys, is_only_one));
-        source.with_context(|| format!("the secret {place} cannot be used"))
+        let secret = keys.and_then(|keys| Self::parse(&keys, is_only_one));
+        secret.with_context(|| format!("the secret {location} cannot be used"))
     }
 
-    pub fn parse(name: String, keys: &Keys, is_only_one: bool) -> Result<Self> {
+    fn parse(keys: &Keys, is_only_one: bool) -> Result<Self> {
         let text = |key: &str| {
-            let value = String::from_utf8_lossy(keys.get(key)?);
+            let (Ok(value) | Err(value)) = decode(keys.get(key)?);
             Some(tidy(&value).to_owned()).filter(|value| !value.is_empty())
         };
         let credential = Credential::from_secret(keys)?;
-        let url = text("github_config_url")
-            .map(|url| url.parse())
-            .transpose()
-            .context("github_config_url")?;
+        let url = text("github_config_url").map(|url| url.parse());
+        let url = url.transpose().context("github_config_url")?;
         if url.is_none() && !is_only_one {
             bail!(
                 "it is one of several, so it must say what it serves: add github_config_url, such as https://github.com/ORG"
@@ -78,23 +83,42 @@ impl Source {
             https_proxy: text("https_proxy").map(Into::into),
             no_proxy: text("no_proxy").into_iter().collect(),
         };
-        Ok(Self { name, url, api_override: text("github_api_url"), credential, network })
+        let permits = Semaphore::new(CALLS_AT_ONCE);
+        Ok(Self { url, api_override: text("github_api_url"), credential, network, permits })
+    }
+
+    /// The scope that it serves. Without one, it serves every set that uses the same API.
+    pub fn url(&self) -> Option<&GithubUrl> {
+        self.url.as_ref()
+    }
+
+    /// Whether it may be used for a set whose agent calls this API.
+    pub fn fits_api(&self, set_api: &str) -> bool {
+        let plain = |api: &str| tidy(api).trim_end_matches('/').to_lowercase();
+        plain(&self.api_url()) == plain(set_api)
+            || (self.url.is_some() && self.api_override.is_some())
+    }
+
+    pub async fn connect(&self, clients: &Clients, url: &GithubUrl) -> Result<Client, CallError> {
+        clients.get(&self.api_url(), url, &self.credential, &self.network).await
+    }
+
+    /// Waits until another call may start. Hold the result until that call has ended.
+    pub async fn permit(&self) -> impl Sized {
+        self.permits.acquire().await
     }
 
     /// Never taken from a ScaleSet, or whoever can write one could have the credential sent to them.
-    pub fn api_url(&self) -> String {
-        let derived = || self.url.as_ref().map(GithubUrl::api_url);
-        self.api_override
-            .clone()
-            .or_else(derived)
-            .unwrap_or_else(|| "https://api.github.com".into())
+    fn api_url(&self) -> String {
+        let url = self.api_override.clone().or_else(|| self.url().map(GithubUrl::api_url));
+        url.unwrap_or_else(|| "https://api.github.com".into())
     }
 }
 
 fn from_json(text: &str) -> Result<Keys> {
     // Not serde's message, which may quote the secret.
     let object: BTreeMap<String, Value> = serde_json::from_str(tidy(text)).map_err(|_| {
-        anyhow!(r#"it is no JSON object: write it like {{"github_token": "..."}}, with \n for the line breaks of a key"#)
+        anyhow!(r#"it is not a JSON object: write it like {{"github_token": "..."}}, with \n for the line breaks of a key"#)
     })?;
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let entry = |(key, value): (String, Value)| {
@@ -120,13 +144,11 @@ fn from_folder(folder: &Path) -> Result<Keys> {
         match path.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Ok(file) if !file.is_file() || file.len() > LARGEST_FILE => {
-                bail!("{key} is no file of up to 1 MiB")
+                bail!("{key} is not a file of at most 1 MiB")
             }
             _ => {
-                _ = keys.insert(
-                    key.into(),
-                    std::fs::read(path).with_context(|| format!("cannot read {key}"))?,
-                )
+                let value = std::fs::read(path).with_context(|| format!("cannot read {key}"))?;
+                keys.insert(key.into(), value);
             }
         }
     }
@@ -137,17 +159,17 @@ fn from_folder(folder: &Path) -> Result<Keys> {
 pub mod tests {
     use super::*;
 
-    pub fn source(json: &str) -> Result<Source> {
-        Source::parse(json.into(), &from_json(json)?, true)
+    pub fn secret(json: &str) -> Result<GithubSecret> {
+        GithubSecret::parse(&from_json(json)?, true)
     }
 
     #[test]
     fn json_is_read_as_consoles_save_it() {
         let json = "\u{feff}{\" GITHUB_TOKEN\": \"t\\n\", \"github_app_id\": null, \"no_proxy\": [\"a\", \"b\"],\r\n\
             \"github_config_url\": \" https://Git.Test/Acme/ \"}\r\n";
-        let source = source(json).unwrap();
-        assert_eq!(source.api_url(), "https://git.test/api/v3");
-        assert_eq!(source.network.no_proxy, ["a,b"]);
+        let secret = secret(json).unwrap();
+        assert_eq!(secret.api_url(), "https://git.test/api/v3");
+        assert_eq!(secret.network.no_proxy, ["a,b"]);
         assert_eq!(
             from_json(r#"{"github_app_id": 1234567}"#).unwrap()["github_app_id"],
             b"1234567"
@@ -165,7 +187,7 @@ pub mod tests {
                 "github_config_url",
             ),
         ] {
-            let error = format!("{:#}", source(json).err().unwrap());
+            let error = format!("{:#}", secret(json).err().unwrap());
             assert!(error.contains(fix) && !error.contains("hunter2"), "{error}");
         }
     }

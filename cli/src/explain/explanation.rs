@@ -11,16 +11,16 @@ use crate::{
 };
 
 #[derive(Serialize)]
-pub struct Story {
+pub struct Explanation {
     #[serde(flatten)]
     pub verdict: Verdict,
     pub id: Option<u64>,
     pub job: Option<Job>,
-    pub timeline: Vec<Moment>,
+    pub timeline: Vec<TimelineEntry>,
 }
 
 #[derive(Serialize)]
-pub struct Moment {
+pub struct TimelineEntry {
     at: Timestamp,
     stage: Stage,
     what: String,
@@ -28,7 +28,7 @@ pub struct Moment {
     stored: Option<Timestamp>,
 }
 
-pub fn timeline(record: &Record, stored: Option<&Stored>) -> Vec<Moment> {
+pub fn timeline(record: &Record, stored: Option<&Stored>) -> Vec<TimelineEntry> {
     let moment = |stage| {
         let Sighting { at, runner, conclusion, .. } = record.sighting(stage)?;
         let what = match (stage, runner, conclusion) {
@@ -44,12 +44,12 @@ pub fn timeline(record: &Record, stored: Option<&Stored>) -> Vec<Moment> {
         // A gated job's `queued` carries the time of its creation, not of its approval.
         let at =
             at.filter(|_| stage != Stage::Queued || record.gated.is_none() || stored.is_none());
-        Some(Moment { at: at.or(stored)?, stage, what, stored })
+        Some(TimelineEntry { at: at.or(stored)?, stage, what, stored })
     };
     Stage::ALL.into_iter().filter_map(moment).collect()
 }
 
-impl Story {
+impl Explanation {
     pub fn page(&self, view: &View) -> Page {
         let (mut page, verdict) = (Page::default(), &self.verdict);
         let tone = if verdict.advice.is_some() { WARNING } else { GOOD };
@@ -86,7 +86,7 @@ impl Story {
     }
 }
 
-impl Moment {
+impl TimelineEntry {
     fn describe(&self, now: Timestamp) -> String {
         let delivery = match self.stored.map(|stored| stored.duration_since(self.at)) {
             Some(delay) if delay.as_secs() < 2 => String::new(),

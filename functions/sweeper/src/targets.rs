@@ -1,4 +1,4 @@
-//! The ScaleTargets as a pass knows them, and its writes to them.
+//! The ScaleTargets: a cache that lasts for one pass, and the writes that update it.
 
 use std::collections::BTreeMap;
 
@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use kube::{Api, api::ListParams, core::DeserializeGuard};
 use parking_lot::Mutex;
 use startline_cluster::{ScaleTarget, targets};
-use startline_function::{Fault, Placement, Store};
+use startline_function::{Placement, ServiceError, Store};
 use startline_model::{Fact, JobRef, Stored, Target, routing};
-use startline_sweeper::check::Update;
+
+use crate::check::Update;
 
 const PAGE: u32 = 500;
 
 #[derive(Clone)]
-pub struct Placed {
+pub struct NamespacedTarget {
     pub namespace: String,
     pub target: Target,
 }
@@ -29,20 +30,21 @@ impl<'a> Targets<'a> {
         Self { store, known: Mutex::default() }
     }
 
-    pub async fn load(&self, namespace: &str) -> Result<(), Fault> {
+    pub fn namespaces(&self) -> &[String] {
+        self.store.namespaces()
+    }
+
+    pub async fn load(&self, namespace: &str) -> Result<(), ServiceError> {
         let what = format!("list the ScaleTargets in namespace {namespace}");
         let mut params = ListParams::default().limit(PAGE);
         loop {
             let list = |client| async {
-                Api::<DeserializeGuard<ScaleTarget>>::namespaced(client, namespace)
-                    .list(&params)
-                    .await
+                let targets = Api::<DeserializeGuard<ScaleTarget>>::namespaced(client, namespace);
+                targets.list(&params).await
             };
             let page = self.store.cluster().call(&what, list).await?;
-            page.items
-                .into_iter()
-                .filter_map(|item| item.0.ok())
-                .for_each(|object| self.note(namespace, object.into()));
+            let objects = page.items.into_iter().filter_map(|item| item.0.ok());
+            objects.for_each(|object| self.cache(namespace, object.into()));
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(&token),
                 None => return Ok(()),
@@ -50,34 +52,32 @@ impl<'a> Targets<'a> {
         }
     }
 
-    pub fn all(&self) -> Vec<Placed> {
-        self.known.lock().values().flatten().map(placed).collect()
+    pub fn all(&self) -> Vec<NamespacedTarget> {
+        self.known.lock().values().flatten().map(namespaced).collect()
     }
 
-    pub fn of(&self, job: &JobRef) -> Vec<Placed> {
-        self.known.lock().get(job).into_iter().flatten().map(placed).collect()
+    pub fn of(&self, job: &JobRef) -> Vec<NamespacedTarget> {
+        self.known.lock().get(job).into_iter().flatten().map(namespaced).collect()
     }
 
     /// Routes and stores a fact, as the webhook does. Returns the namespaces that wanted it.
-    pub async fn put(&self, fact: &Fact) -> Result<Vec<String>, Fault> {
+    pub async fn put(&self, fact: &Fact) -> Result<Vec<String>, ServiceError> {
         let Placement::Stored(namespaces) = self.store.put(fact).await? else {
             return Ok(Vec::new());
         };
-        // So that no other part takes the job for unknown, and stores and counts it again.
+        // Cache it, so that no other part of the pass stores and counts the job again.
         let stored = Stored { created: Timestamp::now(), ..Stored::default() };
         let mut known = self.known.lock();
         for namespace in &namespaces {
             let target = known.entry(fact.job.clone()).or_default().entry(namespace.clone());
-            target
-                .or_insert_with(|| Target { record: fact.to_record(), stored: stored.clone() })
-                .record
-                .add(fact);
+            let new = || Target { record: fact.to_record(), stored: stored.clone() };
+            target.or_insert_with(new).record.add(fact);
         }
         Ok(namespaces)
     }
 
     /// Stores a fact that no delivery brought. False if the job is someone else's.
-    pub async fn recover(&self, fact: &Fact) -> Result<bool, Fault> {
+    pub async fn recover(&self, fact: &Fact) -> Result<bool, ServiceError> {
         let namespaces = self.put(fact).await?;
         for namespace in &namespaces {
             self.mark_recovered(namespace, &fact.job).await?;
@@ -85,32 +85,25 @@ impl<'a> Targets<'a> {
         Ok(!namespaces.is_empty())
     }
 
-    async fn mark_recovered(&self, namespace: &str, job: &JobRef) -> Result<(), Fault> {
+    async fn mark_recovered(&self, namespace: &str, job: &JobRef) -> Result<(), ServiceError> {
         let mark = |client| async move { targets::mark_recovered(&client, namespace, job).await };
-        self.store
-            .cluster()
-            .call(&format!("annotate a ScaleTarget in namespace {namespace}"), mark)
-            .await
+        let what = format!("annotate a ScaleTarget in namespace {namespace}");
+        self.store.cluster().call(&what, mark).await
     }
 
-    /// Writes to a target where it is, which routing may no longer choose.
+    /// Writes to a target in its own namespace, even if routing would now choose another.
     pub async fn update(
         &self,
-        Placed { namespace, target }: &Placed,
+        NamespacedTarget { namespace, target }: &NamespacedTarget,
         update: &Update,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ServiceError> {
         if let Some(fact) = &update.fact {
-            // The runner's agent first: once the target has the fact, no pass writes it again.
+            // The runner's namespace goes first: once the target has the fact, no pass writes it again.
             let runners = routing::runner_namespace(fact, self.store.namespaces());
-            for namespace in runners
-                .filter(|runners| runners != namespace)
-                .into_iter()
-                .chain([namespace.as_str()])
-            {
-                self.write(namespace, |client| async move {
-                    targets::apply(&client, namespace, fact).await
-                })
-                .await?;
+            let other = runners.filter(|runners| runners != namespace);
+            for namespace in other.into_iter().chain([namespace.as_str()]) {
+                let apply = |client| async move { targets::apply(&client, namespace, fact).await };
+                self.write(namespace, apply).await?;
             }
             self.mark_recovered(namespace, &fact.job).await?;
         }
@@ -128,24 +121,21 @@ impl<'a> Targets<'a> {
         &self,
         namespace: &str,
         request: impl Fn(kube::Client) -> F,
-    ) -> Result<(), Fault>
+    ) -> Result<(), ServiceError>
     where
         F: Future<Output = kube::Result<ScaleTarget>>,
     {
         let what = format!("write a ScaleTarget in namespace {namespace}");
-        self.note(namespace, self.store.cluster().call(&what, request).await?.into());
+        self.cache(namespace, self.store.cluster().call(&what, request).await?.into());
         Ok(())
     }
 
-    fn note(&self, namespace: &str, target: Target) {
-        self.known
-            .lock()
-            .entry(target.record.job_ref())
-            .or_default()
-            .insert(namespace.into(), target);
+    fn cache(&self, namespace: &str, target: Target) {
+        let mut known = self.known.lock();
+        known.entry(target.record.job_ref()).or_default().insert(namespace.into(), target);
     }
 }
 
-fn placed((namespace, target): (&String, &Target)) -> Placed {
-    Placed { namespace: namespace.clone(), target: target.clone() }
+fn namespaced((namespace, target): (&String, &Target)) -> NamespacedTarget {
+    NamespacedTarget { namespace: namespace.clone(), target: target.clone() }
 }

@@ -1,0 +1,141 @@
+//! A GitHub client that stays within the sweeper's share of the rate limit.
+
+use std::cell::Cell;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use startline_github::{
+    Client, Reply,
+    models::List,
+    routes::{Response, Route},
+};
+
+use crate::{
+    error::Error,
+    pass::Pass,
+    report::Counter,
+    scopes::SweptScope,
+    share::{Part, Share},
+};
+
+/// After this many failures in a row a part gives up until the next pass.
+const MOST_FAILURES: u32 = 3;
+/// GitHub lists 1,000 runs, and a run has a few thousand jobs at most.
+const MOST_PAGES: usize = 100;
+
+/// Makes the calls of one part of a pass, for one organization or repository.
+#[derive(Clone)]
+pub struct BudgetedClient<'a> {
+    pass: &'a Pass<'a>,
+    scope: &'a SweptScope<'a>,
+    client: Client,
+    part: Part,
+    as_app: bool,
+    failures: Cell<u32>,
+}
+
+impl<'a> BudgetedClient<'a> {
+    pub async fn new(
+        pass: &'a Pass<'a>,
+        scope: &'a SweptScope<'a>,
+        part: Part,
+    ) -> Result<Self, Error> {
+        let client = pass.connect(scope).await?;
+        Ok(Self { pass, scope, client, part, as_app: false, failures: Cell::new(0) })
+    }
+
+    pub fn for_part(&self, part: Part) -> Self {
+        Self { part, ..self.clone() }
+    }
+
+    /// A client for the App's own routes, which have their own rate limit. `None` for a token.
+    pub fn as_app(&self) -> Option<Self> {
+        self.client.is_app().then(|| Self { as_app: true, ..self.clone() })
+    }
+
+    pub fn pass(&self) -> &'a Pass<'a> {
+        self.pass
+    }
+
+    pub fn url(&self) -> &startline_model::GithubUrl {
+        &self.scope.url
+    }
+
+    /// Names the rate limit that this client's calls count against.
+    pub fn budget_id(&self) -> String {
+        if self.as_app { self.client.app_budget_id() } else { self.client.budget_id() }
+    }
+
+    /// Whether the repository is in this client's scope, and not in a narrower one.
+    pub fn is_responsible_for(&self, host: &str, repository: &str) -> bool {
+        self.pass.scope_of(host, repository).is_some_and(|scope| scope.url == self.scope.url)
+    }
+
+    /// Fails if the part has used its share for now. Call it before each step.
+    pub fn check_budget(&self) -> Result<(), Error> {
+        let percent = self.pass.settings().percent;
+        let allowed = self.share(|share, now| share.may_start(self.part, percent, now));
+        if allowed { Ok(()) } else { Err(Error::RateLimited) }
+    }
+
+    pub fn report(&self, error: Error) {
+        self.pass.report().add_failure(self.url(), error);
+    }
+
+    /// Reports a failed step and lets the part go on, unless it is rate-limited or keeps failing.
+    pub fn tolerate(&self, result: Result<(), Error>) -> Result<(), Error> {
+        self.failures.update(|failures| if result.is_ok() { 0 } else { failures + 1 });
+        if matches!(result, Err(Error::RateLimited)) || self.failures.get() >= MOST_FAILURES {
+            return result;
+        }
+        result.unwrap_or_else(|error| self.report(error));
+        Ok(())
+    }
+
+    /// Makes one call, and charges it to the part's share unless GitHub answers 304.
+    pub async fn get<T>(&self, route: Route<T>) -> Result<Response<T>, Error> {
+        let _permit = self.scope.secret.permit().await;
+        if !self.share(|share, now| share.spend(self.part, self.pass.settings().percent, now)) {
+            return Err(Error::RateLimited);
+        }
+        let response = self.client.get(&route).await;
+        let rate = if self.as_app { self.client.app_rate() } else { self.client.rate() };
+        self.share(|share, now| share.observe(&rate, now));
+        match &response {
+            Ok(response) if response.status == 304 => {
+                self.share(|share, _| share.refund(self.part))
+            }
+            _ => self.pass.report().count(Counter::Calls),
+        }
+        Ok(response?)
+    }
+
+    /// The items of `first` and of all pages from `next` on, or an error: never only some of them.
+    pub async fn all_pages<T: DeserializeOwned>(
+        &self,
+        first: List<T>,
+        mut next: Option<Route<List<T>>>,
+    ) -> Result<Vec<T>, Error> {
+        let mut items = first.items;
+        for _ in 0..MOST_PAGES {
+            let Some(route) = next else { return Ok(items) };
+            let response = self.get(route).await?;
+            items.extend(response.ok()?.ok_or_else(|| response.unexpected())?.items);
+            next = response.next();
+        }
+        Err(Error::Failed("one of GitHub's lists does not end".into()))
+    }
+
+    /// The error for a repository whose runs GitHub refused to list.
+    pub fn actions_forbidden(&self, repository: &str, reply: &Reply) -> Error {
+        let (host, said) = (&self.url().host, reply.summary());
+        Error::Forbidden(format!(
+            "checks and the scan are off for {host}/{repository}, whose runs GitHub does not show ({said}): \
+             unless it was deleted or renamed, give the credential \"Actions: read\" on it (a classic token: the scope repo)"
+        ))
+    }
+
+    fn share<T>(&self, act: impl FnOnce(&mut Share, Timestamp) -> T) -> T {
+        act(self.pass.state().share(self.budget_id()), Timestamp::now())
+    }
+}

@@ -1,0 +1,120 @@
+//! Runs passes: load the state, run the three parts in every scope until done or stopped, save.
+
+use std::{
+    pin::pin,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Result, bail};
+use futures::future::{join_all, join3, select};
+use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use startline_function::{Aws, Store, settings::under_lambda};
+use startline_github::Clients;
+use tokio::time::sleep;
+
+use crate::{
+    checker,
+    client::BudgetedClient,
+    pass::Pass,
+    recovery,
+    report::Report,
+    scanner,
+    scopes::{Set, SweptScope},
+    secrets::GithubSecret,
+    settings::Settings,
+    share::Part,
+    state::State,
+    targets::Targets,
+};
+
+/// The time limit of a pass outside Lambda, so that it ends before the next minute's starts.
+const LONGEST_PASS: Duration = Duration::from_secs(50);
+/// How long before Lambda's deadline a pass stops, to have time to save its state.
+const MARGIN: Duration = Duration::from_secs(9);
+
+/// In Lambda, runs one pass for each invocation. Anywhere else, runs one pass and returns.
+pub async fn run() -> Result<()> {
+    let (settings, aws) = (Settings::from_env()?, Aws::default());
+    let store = Store::from_env(&aws).await?;
+    let sweeper = Sweeper { settings, aws, store, clients: Clients::default() };
+    if under_lambda() {
+        let invoke = service_fn(|event| sweeper.invoke(event));
+        return lambda_runtime::run(invoke).await.map_err(anyhow::Error::from_boxed);
+    }
+    let (signal, timeout) = (pin!(startline_process::stop_signal()?), pin!(sleep(LONGEST_PASS)));
+    sweeper.sweep(select(signal, timeout)).await.map(drop)
+}
+
+/// What is kept from one invocation to the next: settings, connections and tokens.
+struct Sweeper {
+    settings: Settings,
+    aws: Aws,
+    store: Store,
+    clients: Clients,
+}
+
+impl Sweeper {
+    async fn invoke(&self, event: LambdaEvent<IgnoredAny>) -> Result<Report, Diagnostic> {
+        let left = event.context.deadline().duration_since(SystemTime::now()).unwrap_or_default();
+        self.sweep(sleep(left - MARGIN.min(left / 3))).await.map_err(|error| Diagnostic {
+            error_type: "SweepFailed".into(),
+            error_message: format!("{error:#}"),
+        })
+    }
+
+    /// One pass. When `stop` resolves, the work is cancelled and its progress is saved.
+    async fn sweep(&self, stop: impl Future) -> Result<Report> {
+        let (mut stop, report) = (pin!(stop), Mutex::new(Report::start()));
+        let state = tokio::select! {
+            state = State::load(&self.store) => Mutex::new(state?),
+            _ = &mut stop => bail!("the pass ended before the cluster answered: check that the function reaches it"),
+        };
+        tokio::select! {
+            () = Box::pin(self.work(&state, &report)) => {}
+            _ = stop => report.lock().set_unfinished(),
+        }
+        let (mut state, mut report) = (state.into_inner(), report.into_inner());
+        report.set_last_full_passes(|url| state.scan(url).scan.last_full_pass());
+        if let Err(error) = state.save(&self.store, &report).await {
+            report.add_error(&error.to_string());
+        }
+        report.publish()
+    }
+
+    async fn work(&self, state: &Mutex<State>, report: &Mutex<Report>) {
+        let (targets, locations) = (Targets::new(&self.store), &self.settings.secrets);
+        let read_secret = async |location| {
+            let secret = GithubSecret::read(location, &self.aws, locations.len() == 1).await;
+            secret.map_err(|error| report.lock().add_error(&format!("{error:#}")))
+        };
+        let read_namespace = async |namespace: &String| {
+            let sets = self.store.sets(namespace, Duration::ZERO);
+            let both = tokio::try_join!(sets, targets.load(namespace));
+            both.map_err(|error| report.lock().add_error(&error.to_string()))
+        };
+        let (secrets, namespaces) = tokio::join!(
+            join_all(locations.iter().map(read_secret)),
+            join_all(self.store.namespaces().iter().map(read_namespace)),
+        );
+        let secrets: Vec<_> = secrets.into_iter().flatten().collect();
+        let sets = namespaces.iter().flatten().flat_map(|(sets, ())| sets.iter());
+        let sets = sets.filter_map(Set::new).collect();
+        let pass = Pass::new(&self.settings, &self.clients, targets, state, report, sets, &secrets);
+        join_all(pass.shuffled_scopes().into_iter().map(|scope| sweep_scope(&pass, scope))).await;
+    }
+}
+
+async fn sweep_scope(pass: &Pass<'_>, scope: &SweptScope<'_>) {
+    pass.report().add_scope(&scope.url);
+    let github = match BudgetedClient::new(pass, scope, Part::Deliveries).await {
+        Ok(github) => github,
+        Err(error) => return pass.report().add_failure(&scope.url, error),
+    };
+    let (checks, scan) = (github.for_part(Part::Checks), github.for_part(Part::Scan));
+    let results = join3(recovery::run(&github), checker::run(&checks), scanner::run(&scan)).await;
+    for error in <[_; 3]>::from(results).into_iter().filter_map(Result::err) {
+        github.report(error);
+    }
+}
