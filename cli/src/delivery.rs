@@ -24,7 +24,8 @@ const VARIABLE: &str = "STARTLINE_WEBHOOK_SECRET";
 /// Where the webhook's secret comes from. It is never an argument, which other users can read.
 #[derive(clap::Args)]
 pub struct SecretSource {
-    /// A file with the webhook's secret, or - for standard input [default: $STARTLINE_WEBHOOK_SECRET]
+    /// A file with the webhook's secret, or - for standard input [default:
+    /// $STARTLINE_WEBHOOK_SECRET]
     #[arg(long, value_name = "FILE")]
     secret_file: Option<PathBuf>,
 }

@@ -1,7 +1,8 @@
 //! The `startline` command.
 //!
 //! [`view`] reads an install and has the agent's own planner make sense of it; `status`, `explain`
-//! and `doctor` put that into words. All output goes through [`terminal`], which strips control characters.
+//! and `doctor` put that into words. All output goes through [`terminal`], which strips control
+//! characters.
 
 mod cause;
 mod cluster;

@@ -30,7 +30,8 @@ pub struct Options {
     /// The webhook's URL
     #[arg(value_parser = input::web_url)]
     url: Url,
-    /// A sample (ping, waiting, queued, in_progress, completed), a JSON file, or - for standard input
+    /// A sample (ping, waiting, queued, in_progress, completed), a JSON file, or - for standard
+    /// input
     #[arg(default_value = "ping")]
     delivery: String,
     /// Change the job's repository

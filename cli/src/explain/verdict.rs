@@ -139,8 +139,8 @@ fn obstacle(view: &View, set: &Set, ahead: usize) -> Option<Verdict> {
     Some(Verdict::held((*reason).into(), answer, sentence(message)))
 }
 
-/// Whether the set's `Scaling` reason applies to a job with `ahead` older ones before it. The oldest
-/// jobs are the stalled ones, and the next get the runners that exist.
+/// Whether the set's `Scaling` reason applies to a job with `ahead` older ones before it. The
+/// oldest jobs are the stalled ones, and the next get the runners that exist.
 fn reaches(hold: Reason, set: &Set, ahead: usize) -> bool {
     let counts = &set.counts;
     match hold {

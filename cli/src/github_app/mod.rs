@@ -43,7 +43,8 @@ pub struct Options {
     /// The repository is your own, not an organization's
     #[arg(long)]
     personal: bool,
-    /// The Secret to create; a hook's secret goes into NAME-webhook [default: github, or none with --dir]
+    /// The Secret to create; a hook's secret goes into NAME-webhook [default: github, or none with
+    /// --dir]
     #[arg(long, value_name = "NAME", value_parser = secret_name)]
     secret: Option<String>,
     /// Write files for AWS Secrets Manager into this folder

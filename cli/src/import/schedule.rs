@@ -70,7 +70,8 @@ pub fn convert(
     Ok(Some(schedule))
 }
 
-/// Takes a time field, rounded to the minute: cron has no seconds, and people end a day at 23:59:59.
+/// Takes a time field, rounded to the minute: cron has no seconds, and people end a day at
+/// 23:59:59.
 fn moment(from: &mut Fields, name: &str, zone: Option<&TimeZone>) -> Result<Option<Zoned>> {
     let Some(text) = from.take::<String>(name)? else { return Ok(None) };
     let read = || {

@@ -161,7 +161,8 @@ fn parse_installation(text: String) -> Result<u64, BadCredential> {
     })
 }
 
-/// Undoes what consoles and templates do to a PEM file: escaped or lost line breaks, indentation, base64.
+/// Undoes what consoles and templates do to a PEM file: escaped or lost line breaks, indentation,
+/// base64.
 fn restore_pem(text: &str) -> Option<String> {
     let squeeze = |text: &str| {
         text.replace("\\n", "").replace("\\r", "").split_whitespace().collect::<String>()

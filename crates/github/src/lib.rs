@@ -1,10 +1,12 @@
 //! Startline's GitHub client.
 //!
 //! [`Clients`] hands out one [`Client`] per scope and credential. Clients that share a token or an
-//! App installation share its rate state, and an installation's token is minted once for all of them.
+//! App installation share its rate state, and an installation's token is minted once for all of
+//! them.
 //!
 //! Every REST path is in this crate. A read is a function in [`routes`], with its body in
-//! [`models`]. The runner calls, which take several requests, are methods such as [`Client::register`].
+//! [`models`]. The runner calls, which take several requests, are methods such as
+//! [`Client::register`].
 //!
 //! A call never sleeps and is never retried, except after a 401 that a new token fixes.
 //! Its failure is sorted by remedy ([`Error`]), and pacing is left to the caller.

@@ -45,7 +45,8 @@ impl Request {
     }
 }
 
-/// GitHub's reply to a [`Request`]. It has no `Debug`, since a body may hold a token or a JIT config.
+/// GitHub's reply to a [`Request`]. It has no `Debug`, since a body may hold a token or a JIT
+/// config.
 pub struct Reply {
     pub status: u16,
     pub(crate) route: String,

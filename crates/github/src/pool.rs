@@ -37,7 +37,8 @@ pub(crate) struct Accounts {
 }
 
 impl Clients {
-    /// The cached client, or a new one. Only a new App client calls GitHub, to find its installation.
+    /// The cached client, or a new one. Only a new App client calls GitHub, to find its
+    /// installation.
     pub async fn get(
         &self,
         api_url: &str,

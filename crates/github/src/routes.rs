@@ -1,4 +1,5 @@
-//! GitHub's read-only REST routes, each with the type of its body. [`crate::Client::get`] calls one.
+//! GitHub's read-only REST routes, each with the type of its body. [`crate::Client::get`] calls
+//! one.
 
 use std::{fmt, marker::PhantomData, ops::Deref};
 

@@ -91,7 +91,8 @@ impl Client {
                 Ok(Registration { runner_id: runner.id, jit_config: encoded_jit_config })
             }
             400 | 422 => Err(diagnosis::registration_refused(&reply)),
-            // One status for an old server, a missing scope, a missing group and a missing permission.
+            // One status for an old server, a missing scope, a missing group and a missing
+            // permission.
             404 => match self.groups().await? {
                 groups if groups.iter().any(|known| known.id == group) => {
                     Err(diagnosis::read_only(self.url()))

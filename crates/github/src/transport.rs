@@ -17,7 +17,8 @@ const USER_AGENT: &str = concat!("startline/", env!("CARGO_PKG_VERSION"));
 
 /// The HTTP client for one API.
 ///
-/// octocrab's own App support is not used: it takes no client id, and hides the headers of the token call.
+/// octocrab's own App support is not used: it takes no client id, and hides the headers of the
+/// token call.
 pub(crate) struct Transport {
     octocrab: Octocrab,
     /// With no trailing slash.

@@ -62,8 +62,8 @@ pub enum Wait {
     Until(Timestamp),
 }
 
-/// A sliding-window limit. A call counts from its start until one period after its end, which covers
-/// whichever moment GitHub counts it at.
+/// A sliding-window limit. A call counts from its start until one period after its end, which
+/// covers whichever moment GitHub counts it at.
 #[derive(Debug, Default)]
 pub struct Pace {
     under_way: usize,

@@ -1,7 +1,7 @@
 //! Startline's decisions, with no I/O and no clock: time is always passed in.
 //!
-//! A webhook delivery is [`payload::parse`]d into a [`Fact`]: one job at one stage. The facts about a
-//! job add up to its [`Target`], and [`routing`] picks the ScaleSet for it. The functions, the
+//! A webhook delivery is [`payload::parse`]d into a [`Fact`]: one job at one stage. The facts about
+//! a job add up to its [`Target`], and [`routing`] picks the ScaleSet for it. The functions, the
 //! planner and the CLI all share this code.
 
 pub mod budget;

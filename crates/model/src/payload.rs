@@ -8,7 +8,8 @@ use crate::{
     text::{decode, printable, tidy},
 };
 
-/// The length to which names are cut. They are only for display, and a matrix job's can be very long.
+/// The length to which names are cut. They are only for display, and a matrix job's can be very
+/// long.
 const LONGEST_NAME: usize = 256;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -126,7 +127,8 @@ impl WorkflowJob {
     fn stage(&self, action: Stage) -> Stage {
         match (action, self.status.as_deref()) {
             (Stage::Queued, Some("queued") | None) => Stage::Queued,
-            // The runner named in a `queued` event is not to be trusted, so this is not an assignment.
+            // The runner named in a `queued` event is not to be trusted, so this is not an
+            // assignment.
             (Stage::Queued, Some("in_progress" | "completed")) => Stage::Started,
             (Stage::Queued, Some(_)) => Stage::Gated,
             (Stage::Started, _) if self.runner().is_some() => Stage::Assigned,

@@ -71,8 +71,8 @@ impl Route {
         self.mismatch(host, job).is_none()
     }
 
-    /// The sort key among matching sets: the lowest wins. Each has all of the job's labels, so fewer
-    /// labels means a closer fit.
+    /// The sort key among matching sets: the lowest wins. Each has all of the job's labels, so
+    /// fewer labels means a closer fit.
     fn rank(&self) -> impl Ord {
         let fit = (self.url.scope.breadth(), self.labels.as_slice().len());
         (self.broken, Reverse(self.priority), fit, &self.key, &self.namespace, &self.name)

@@ -13,8 +13,8 @@ const CLAIM_DIGITS: usize = 8;
 /// `-workflow`.
 const LONGEST_STEM: usize = 24;
 
-/// Identifies a claim, the Lease by which an install owns a set's key. It is unique across clusters,
-/// and starts with a hash of the install's namespace.
+/// Identifies a claim, the Lease by which an install owns a set's key. It is unique across
+/// clusters, and starts with a hash of the install's namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ClaimId(Arc<str>);
 

@@ -35,7 +35,8 @@ pub fn is_dns_label(text: &str) -> bool {
         && !text.ends_with('-')
 }
 
-/// The first `digits` hex digits of a hash over `parts`. Stored names depend on it: never change it.
+/// The first `digits` hex digits of a hash over `parts`. Stored names depend on it: never change
+/// it.
 pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>, digits: usize) -> String {
     let mut hash = Sha256::new();
     for part in parts {

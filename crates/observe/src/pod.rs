@@ -46,8 +46,8 @@ fn disruption(status: &PodStatus) -> Option<Disruption> {
     };
     let runner = runner_state(status);
     let exit = runner.and_then(|state| state.terminated.as_ref()?.reason.as_deref());
-    // The kubelet gives a reason when a pod is not ready. The node controller, for a lost node, does
-    // not.
+    // The kubelet gives a reason when a pod is not ready. The node controller, for a lost node,
+    // does not.
     let is_node_silent = runner.is_some_and(|state| state.running.is_some())
         && condition("Ready", "False") == Some("");
     let is_short_of_something = |message: &String| message.starts_with("The node was low on");

@@ -44,7 +44,8 @@ pub fn parse(text: &str) -> Result<Vec<SecretString>, &'static str> {
     }
 }
 
-/// The secrets in a JSON object. The AWS console saves one by default, under whatever key was typed.
+/// The secrets in a JSON object. The AWS console saves one by default, under whatever key was
+/// typed.
 fn values_of(object: Map<String, Value>) -> Result<Vec<Value>, &'static str> {
     let letters = |key: &str| key.to_lowercase().replace(['_', '-', ' '], "");
     let only_one = object.len() == 1;

@@ -65,7 +65,8 @@ impl Aws {
     }
 }
 
-/// The region in an ARN. A secret is only found in its own region, which need not be the function's.
+/// The region in an ARN. A secret is only found in its own region, which need not be the
+/// function's.
 fn region_of(arn: &str) -> Option<&str> {
     arn.strip_prefix("arn:")?.split(':').nth(2).filter(|region| !region.is_empty())
 }

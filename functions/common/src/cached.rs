@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::{Moment, ServiceError};
 
-/// A cached value. Each caller says how old it may be, and concurrent callers share one read. Errors
-/// are cached too, so an outage does not multiply calls.
+/// A cached value. Each caller says how old it may be, and concurrent callers share one read.
+/// Errors are cached too, so an outage does not multiply calls.
 pub struct Cached<T> {
     state: parking_lot::Mutex<State<T>>,
     reading: tokio::sync::Mutex<()>,
@@ -61,7 +61,8 @@ impl<T> Cached<T> {
         answer.or_else(|error| self.state.lock().last_good.clone().ok_or(error))
     }
 
-    /// Drops `stale` if it is still cached, so that many callers who saw it fail cause only one read.
+    /// Drops `stale` if it is still cached, so that many callers who saw it fail cause only one
+    /// read.
     pub fn forget(&self, stale: &Arc<T>) {
         let mut state = self.state.lock();
         state.latest.take_if(|(_, answer)| answer.as_ref().is_ok_and(|it| Arc::ptr_eq(it, stale)));

@@ -16,7 +16,8 @@ use crate::{Aws, Cached, Moment, ServiceError, settings};
 
 /// How long a client is reused. An EKS token lasts 15 minutes, so at least 10 are always left.
 const RECONNECT_AFTER: Duration = Duration::from_secs(5 * 60);
-/// When a slow call is sent again. A connection that broke during a freeze may hang without an error.
+/// When a slow call is sent again. A connection that broke during a freeze may hang without an
+/// error.
 const SECOND_TRY_AFTER: Duration = Duration::from_secs(2);
 /// What the API server's `Retry-After` asks for when its queues first overflow.
 const PAUSE_WHEN_THROTTLED: Duration = Duration::from_secs(1);

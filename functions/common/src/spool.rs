@@ -12,8 +12,8 @@ use url::Url;
 use crate::aws::{CALL_DEADLINE, describe};
 use crate::{Aws, ServiceError, settings};
 
-/// The version of the message format. A new optional field keeps it; any other change raises it, and
-/// the old version must stay readable, since messages outlive upgrades.
+/// The version of the message format. A new optional field keeps it; any other change raises it,
+/// and the old version must stay readable, since messages outlive upgrades.
 const VERSION: u64 = 1;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

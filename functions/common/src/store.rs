@@ -1,4 +1,5 @@
-//! Routes a fact (one job at one stage) to a namespace, and stores it there in the job's ScaleTarget.
+//! Routes a fact (one job at one stage) to a namespace, and stores it there in the job's
+//! ScaleTarget.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,8 @@ use tokio::time::timeout;
 use crate::sets::{Listing, Sets};
 use crate::{Aws, Cluster, Moment, ServiceError, settings};
 
-/// How old the list of sets may be when a job is turned away, or given to one of several namespaces.
+/// How old the list of sets may be when a job is turned away, or given to one of several
+/// namespaces.
 const FRESH: Duration = Duration::from_secs(2);
 /// How old it may be when the only namespace is given a job. At worst that costs a needless write.
 const RECENT: Duration = Duration::from_secs(60);

@@ -43,15 +43,15 @@ pub enum Answer<'a> {
     RunEnded,
     /// The repository's runs can be read, and this job is not among them.
     Deleted,
-    /// GitHub shows neither the job nor the runs. That proves nothing: missing access reads the same
-    /// as a deleted repository.
+    /// GitHub shows neither the job nor the runs. That proves nothing: missing access reads the
+    /// same as a deleted repository.
     Unreadable,
 }
 
 /// Whether the job's run should be read too: GitHub can end a run and leave its jobs queued.
 ///
-/// A started job is never closed because of its run's status, since that could delete its pod. Nor is
-/// a new one, whose run may still read as it did before it was re-run.
+/// A started job is never closed because of its run's status, since that could delete its pod. Nor
+/// is a new one, whose run may still read as it did before it was re-run.
 pub fn may_be_abandoned(
     target: &Target,
     job: &WorkflowJob,

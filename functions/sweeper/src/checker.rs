@@ -32,7 +32,8 @@ pub async fn run(github: &BudgetedClient<'_>) -> Result<(), Error> {
     Ok(())
 }
 
-/// The batches to check: first those with a job that may hold an idle pod, then the longest overdue.
+/// The batches to check: first those with a job that may hold an idle pod, then the longest
+/// overdue.
 fn due(github: &BudgetedClient<'_>) -> Vec<Batch> {
     let (pass, mut runs) = (github.pass(), BTreeMap::new());
     for stored in pass.targets().all() {

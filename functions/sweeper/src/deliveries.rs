@@ -1,7 +1,8 @@
 //! The sweeper's position in one hook's delivery log, and the failures found in it.
 //!
 //! GitHub lists the log newest first. Each pass reads from the top down to where the last one
-//! began; what it has no time or budget for is kept as an unread range, to be read after newer ones.
+//! began; what it has no time or budget for is kept as an unread range, to be read after newer
+//! ones.
 
 use std::collections::BTreeMap;
 
@@ -11,8 +12,8 @@ use serde::{Deserialize, Serialize};
 /// How far back a pass reads again. A delivery is listed only once it has ended, which can be 30
 /// seconds after its time.
 pub const OVERLAP: SignedDuration = SignedDuration::from_mins(1);
-/// The age from which an event is checked before it is stored. The job's completed ScaleTarget may be
-/// gone by then, and the event would revive it.
+/// The age from which an event is checked before it is stored. The job's completed ScaleTarget may
+/// be gone by then, and the event would revive it.
 const STALE_AFTER: SignedDuration = SignedDuration::from_mins(10);
 // These keep the state small enough for a ConfigMap. Reaching one costs calls, never a delivery.
 const MOST_FAILURES: usize = 200;
@@ -179,7 +180,8 @@ mod tests {
         }
     }
 
-    /// One pass of at most `calls` over `entries` (oldest first). Returns the ids that it recovered.
+    /// One pass of at most `calls` over `entries` (oldest first). Returns the ids that it
+    /// recovered.
     fn pass(log: &mut Log, entries: &[Entry], second: i64, calls: usize) -> Vec<u64> {
         let mut recovered = Vec::new();
         log.begin();

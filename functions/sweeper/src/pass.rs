@@ -95,7 +95,8 @@ impl<'a> Pass<'a> {
         self.sets.iter().map(|set| &set.route)
     }
 
-    /// In a new order on every pass, since scopes that share a rate limit use it first come, first served.
+    /// In a new order on every pass, since scopes that share a rate limit use it first come, first
+    /// served.
     pub fn shuffled_scopes(&self) -> Vec<&SweptScope<'a>> {
         let (mut scopes, started) = (Vec::from_iter(&self.scopes), self.started());
         scopes.sort_by_cached_key(|scope| digest([format!("{started} {}", scope.url).as_str()], 8));

@@ -185,7 +185,8 @@ impl<'a> LogReader<'a> {
         Ok(())
     }
 
-    /// What to store in place of an old event, which must not start a runner for a job that has ended.
+    /// What to store in place of an old event, which must not start a runner for a job that has
+    /// ended.
     async fn refresh(&self, fact: Fact) -> Result<Option<Fact>, Error> {
         let (pass, host, job) = (self.github.pass(), &fact.job.host, &fact.sighting.job);
         if !pass.targets().of(&fact.job).is_empty() {

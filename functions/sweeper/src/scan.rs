@@ -155,7 +155,8 @@ mod tests {
         Timestamp::UNIX_EPOCH + SignedDuration::from_mins(number)
     }
 
-    /// A pass of at most `steps` over r0 to r5, three to a page. Those named `busy*` have two open runs.
+    /// A pass of at most `steps` over r0 to r5, three to a page. Those named `busy*` have two open
+    /// runs.
     fn pass(scan: &mut Scan, now: Timestamp, steps: usize, failing: &str) -> String {
         let mut trail = Vec::new();
         scan.begin(now);

@@ -108,7 +108,8 @@ impl GithubSecret {
         self.permits.acquire().await
     }
 
-    /// Never taken from a ScaleSet, or whoever can write one could have the credential sent to them.
+    /// Never taken from a ScaleSet, or whoever can write one could have the credential sent to
+    /// them.
     fn api_url(&self) -> String {
         let url = self.api_override.clone().or_else(|| self.url().map(GithubUrl::api_url));
         url.unwrap_or_else(|| "https://api.github.com".into())

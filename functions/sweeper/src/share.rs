@@ -1,4 +1,5 @@
-//! The sweeper's share of one credential's rate limit. The rest is the agent's, to register runners.
+//! The sweeper's share of one credential's rate limit. The rest is the agent's, to register
+//! runners.
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -44,8 +45,8 @@ impl Share {
         self.calls_this_pass = [0; 3];
     }
 
-    /// Whether the part may start another step. A step may then make more calls than are due so far,
-    /// or a long list could never be read to its end.
+    /// Whether the part may start another step. A step may then make more calls than are due so
+    /// far, or a long list could never be read to its end.
     pub fn may_start(&mut self, part: Part, percent: u32, now: Timestamp) -> bool {
         if !self.has_room(percent, now)
             || self.calls_this_pass[part as usize] >= READS_A_MINUTE * percent / 100

@@ -1,4 +1,5 @@
-//! The state that one pass stores for the next, in a ConfigMap. Its keys and formats outlive upgrades.
+//! The state that one pass stores for the next, in a ConfigMap. Its keys and formats outlive
+//! upgrades.
 
 use std::collections::BTreeMap;
 
@@ -63,8 +64,8 @@ pub struct LogState {
 pub struct ScanState {
     pub scan: Scan,
     pub pushes_etag: Option<String>,
-    /// The ETag of an empty list of runs. GitHub's ETags cover the token and the body but not the URL,
-    /// so this one makes every idle repository free. Should that change, it only costs budget.
+    /// The ETag of an empty list of runs. GitHub's ETags cover the token and the body but not the
+    /// URL, so this one makes every idle repository free. Should that change, it only costs budget.
     pub no_runs_etag: Option<String>,
     /// By run: the ETag of a list of jobs in which none waits for us, and when it was last used.
     pub jobs_etags: BTreeMap<u64, (Timestamp, String)>,
@@ -156,7 +157,8 @@ impl State {
         store.cluster().call(&what, write).await.map(drop)
     }
 
-    /// JSON that fits in the ConfigMap. A log that is dropped for lack of room is read again from the top.
+    /// JSON that fits in the ConfigMap. A log that is dropped for lack of room is read again from
+    /// the top.
     fn prune_to_json(&mut self, now: Timestamp) -> String {
         self.shares.retain(|_, share| !share.is_over(now));
         self.hooks.forget_unused(now);

@@ -98,7 +98,8 @@ impl<'a> Targets<'a> {
         update: &Update,
     ) -> Result<(), ServiceError> {
         if let Some(fact) = &update.fact {
-            // The runner's namespace goes first: once the target has the fact, no pass writes it again.
+            // The runner's namespace goes first: once the target has the fact, no pass writes it
+            // again.
             let runners = routing::runner_namespace(fact, self.store.namespaces());
             let other = runners.filter(|runners| runners != namespace);
             for namespace in other.into_iter().chain([namespace.as_str()]) {

@@ -101,8 +101,8 @@ impl Handler {
         Event::decode(name, &verified).map_err(|it| Reply::refused(StatusCode::BAD_REQUEST, it))
     }
 
-    /// Connects to the cluster and lists the sets in the background, while a cold function reads its
-    /// secret.
+    /// Connects to the cluster and lists the sets in the background, while a cold function reads
+    /// its secret.
     fn start_warming_up(&self) {
         self.warm_up.call_once(|| {
             let store = self.store.clone();

@@ -1,4 +1,5 @@
-//! The webhook's reply. Operators read it in GitHub's delivery log, so it says what was decided and why.
+//! The webhook's reply. Operators read it in GitHub's delivery log, so it says what was decided and
+//! why.
 
 use http::StatusCode;
 use serde_json::json;

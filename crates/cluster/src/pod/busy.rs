@@ -13,7 +13,8 @@ use startline_model::{Job, JobRef, SetKey, text::printable};
 use super::{label_value, owned_by};
 use crate::names;
 
-/// A `minAvailable` that is never met. `maxUnavailable: 0` would need an owner with a replica count.
+/// A `minAvailable` that is never met. `maxUnavailable: 0` would need an owner with a replica
+/// count.
 const MORE_THAN_ANY_SET: i32 = 1_000_000;
 
 /// The merge patch that marks a pod busy, and with which job where we know it.

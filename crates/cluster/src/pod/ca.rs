@@ -1,4 +1,5 @@
-//! The private CA, for the runner, git, Node.js and Docker's daemon. None of them needs sudo for it.
+//! The private CA, for the runner, git, Node.js and Docker's daemon. None of them needs sudo for
+//! it.
 
 use serde_json::json;
 use startline_model::{Problem, text::tidy};

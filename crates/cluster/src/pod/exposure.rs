@@ -1,5 +1,5 @@
-//! Finds template settings under which deleting a pod can harm its job, despite the preStop hook that
-//! waits for the job.
+//! Finds template settings under which deleting a pod can harm its job, despite the preStop hook
+//! that waits for the job.
 
 use startline_model::LONGEST_JOB_SECONDS;
 

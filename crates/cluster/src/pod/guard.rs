@@ -1,5 +1,5 @@
-//! The guard: a preStop hook that lets a running job finish before its pod is deleted. The agent can
-//! learn late that a runner is busy, but the pod itself always knows.
+//! The guard: a preStop hook that lets a running job finish before its pod is deleted. The agent
+//! can learn late that a runner is busy, but the pod itself always knows.
 
 use serde_json::{Value, json};
 use startline_model::Problem;
@@ -46,9 +46,9 @@ fn as_command(hook: &Value) -> Result<Vec<String>, Problem> {
     })
 }
 
-/// Adds a postStart hook that stops an idle runner once its pod is labelled as retiring. The pod can
-/// then be deleted with a short grace period; otherwise the kubelet waits out the long one for a
-/// sidecar that ignores SIGTERM.
+/// Adds a postStart hook that stops an idle runner once its pod is labelled as retiring. The pod
+/// can then be deleted with a short grace period; otherwise the kubelet waits out the long one for
+/// a sidecar that ignores SIGTERM.
 ///
 /// A postStart hook that fails kills its container, so this needs an image that surely has a shell.
 pub fn stop_on_notice(pod: &mut PodSpec, runner: &mut Container) {

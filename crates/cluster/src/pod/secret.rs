@@ -36,8 +36,8 @@ pub fn fill_in_name(value: &mut Value, name: &str) {
     }
 }
 
-/// The JIT config with `DisableUpdate` set in its file `.runner`. A runner that updates itself takes
-/// no job meanwhile, and every new pod would update again.
+/// The JIT config with `DisableUpdate` set in its file `.runner`. A runner that updates itself
+/// takes no job meanwhile, and every new pod would update again.
 ///
 /// `None` where there is nothing to change, or the config has a form that we do not know.
 pub fn without_self_update(jit_config: &str) -> Option<String> {

@@ -113,8 +113,8 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// Quotes booleans and integers in labels, annotations and variables, where Kubernetes wants strings.
-/// Fractions stay errors, since YAML has already turned `1.10` into `1.1`.
+/// Quotes booleans and integers in labels, annotations and variables, where Kubernetes wants
+/// strings. Fractions stay errors, since YAML has already turned `1.10` into `1.1`.
 fn quote_scalars(template: &mut Value) {
     let quote = |value: &mut Value| {
         if value.is_boolean() || value.is_i64() {

@@ -32,8 +32,8 @@ pub fn install(spec: &ScaleSetSpec, pod: &PodSpec, runner: &mut Container) -> Re
     Ok(())
 }
 
-/// The default URL to wait for. Only this path does not count against the anonymous rate limit, which
-/// jobs share.
+/// The default URL to wait for. Only this path does not count against the anonymous rate limit,
+/// which jobs share.
 fn github_probe(spec: &ScaleSetSpec) -> Result<String, Problem> {
     let api = match spec.github_api_url.as_deref().filter(|url| !tidy(url).is_empty()) {
         Some(url) => web_url("githubApiUrl", url)?,

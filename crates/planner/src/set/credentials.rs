@@ -131,7 +131,7 @@ impl Credentials {
 
 /// How a failed call to GitHub reads in a set's status.
 pub fn problem_of(error: CallError) -> Problem {
-    let fix = "check the agent's way to GitHub (spec.githubApiUrl, spec.proxy, \
+    let fix = "check how the agent reaches GitHub (spec.githubApiUrl, spec.proxy, \
                spec.githubServerTLS) and GitHub's status";
     match error {
         CallError::NeedsOperator(problem) => problem,
