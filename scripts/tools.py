@@ -184,6 +184,7 @@ GROUPS = {
         conda=("shellcheck=0.11.0", "actionlint=1.7.12", "tflint=0.62.1"),
         pypi=("ruff==0.17.8", "mypy==2.5.0"),
     ),
+    "deny": Group(programs=("cargo-deny",), conda=("cargo-deny=0.19.0",)),
     "alerts": Group(programs=("promtool",), finish=find_promtool),
     "infra": Group(
         programs=("terraform", "tofu", "moto_server"),

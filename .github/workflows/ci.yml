@@ -20,17 +20,36 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: Install Rust
-        run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+      - name: Install the Rust of rust-toolchain.toml
+        run: rustup toolchain install
       - uses: actions/cache@v4
         with:
           path: |
             ~/.cargo/registry
             .tools
             target
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'scripts/tools.py') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'rust-toolchain.toml', 'scripts/tools.py') }}
           restore-keys: ${{ runner.os }}-
-      # GitHub's sample payloads are not part of the checkout. With CI=true the tests that read
-      # them would fail; this way they report that they were skipped.
+      # The extra tests on GitHub's own payloads and schemas need files that are not in the
+      # checkout. CI=false lets them report a skip instead of failing.
       - name: Lint and test
         run: CI=false .ci/run
+
+  advisories:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install
+      - run: make audit
+
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: docker build --tag startline .

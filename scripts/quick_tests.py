@@ -1,0 +1,24 @@
+#!/usr/bin/env python3
+"""Prints the `cargo test` options that pick the tests which need no cluster and no tool.
+
+Those are all unit tests, and the integration tests of each package that does not use the harness.
+Only the harness starts a cluster or finds a tool.
+"""
+
+import json
+import subprocess
+
+HARNESS = "startline-harness"
+
+
+def main() -> None:
+    metadata = subprocess.check_output(["cargo", "metadata", "--no-deps", "--format-version=1"])
+    options = ["--lib", "--bins"]
+    for package in json.loads(metadata)["packages"]:
+        if all(crate["name"] != HARNESS for crate in (package, *package["dependencies"])):
+            options += [f"--test={it['name']}" for it in package["targets"] if "test" in it["kind"]]
+    print(*options)
+
+
+if __name__ == "__main__":
+    main()
