@@ -23,9 +23,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      # The image takes its C library and root certificates from this system.
-      - name: Update the system
-        run: apt-get update && apt-get install --yes python3-venv libc6 libgcc-s1 ca-certificates
+      - run: apt-get update && apt-get install --yes python3-venv
       - name: Check that the tag names this version
         if: github.ref_type == 'tag'
         run: |
@@ -41,9 +39,33 @@ jobs:
           path: dist/
           if-no-files-found: error
 
+  image:
+    strategy:
+      matrix:
+        include:
+          - {architecture: x86_64, runner: ubuntu-24.04}
+          - {architecture: arm64, runner: ubuntu-24.04-arm}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Build the image
+        run: |
+          version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
+          image=localhost/startline:$version
+          docker build --pull --label "org.opencontainers.image.version=$version" --tag "$image" .
+          docker save --output startline-image-${{ matrix.architecture }}.tar "$image"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: image-${{ matrix.architecture }}
+          path: startline-image-*.tar
+          if-no-files-found: error
+
   draft:
     if: github.ref_type == 'tag'
-    needs: package
+    needs: [package, image]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:

@@ -1,7 +1,7 @@
 # One release serves the ScaleSets of its own namespace. Install one per namespace.
 
 image:
-  # Required. `make package` builds the image; push it to your registry and name it here.
+  # Required. `docker build` builds the image; push it to your registry and name it here.
   repository: ""
   # Default: the chart's appVersion.
   tag: ""

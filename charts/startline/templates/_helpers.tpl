@@ -10,7 +10,7 @@ with a dict of the two; a component is agent, drain, webhook or sweeper.
 
 {{- define "startline.image" -}}
 {{- $image := .Values.image -}}
-{{- $repository := required "image.repository is not set. No Startline image is published: build it with `make package`, push dist/startline-image-<arch>.tar to your registry (docs/install-elsewhere.md shows how), and pass --set image.repository=<registry>/startline" $image.repository | default "" -}}
+{{- $repository := required "image.repository is not set. No Startline image is published: build it with `docker build`, push it to your registry (docs/install-elsewhere.md shows how), and pass --set image.repository=<registry>/startline" $image.repository | default "" -}}
 {{- if regexMatch "[:@][^/]*$" $repository -}}
 {{- fail (printf "image.repository %q ends in a tag or digest: move that part to image.tag or image.digest" $repository) -}}
 {{- else if $image.digest -}}

@@ -27,10 +27,8 @@ async fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     let dist = Dist(dist.into());
-    let mut images = vec![dist.image()];
-    images.extend(
-        ["busybox", "runner", "dind"].map(|it| Path::new(&test_images).join(format!("{it}.tar"))),
-    );
+    let images = ["startline", "busybox", "runner", "dind"]
+        .map(|name| Path::new(&test_images).join(format!("{name}.tar")));
     let node = Node::start(&images).await;
     println!("ok  a real kubelet and containerd are up");
 

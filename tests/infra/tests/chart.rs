@@ -118,7 +118,7 @@ async fn an_upgrade_keeps_the_sweepers_cursors() {
 async fn values_arrive_as_they_were_meant() {
     let digest = format!("sha256:{}", "a".repeat(64));
     for (settings, expected) in [
-        // The chart in the repository must name the image that `make package` builds.
+        // The chart in the repository must name the tag that a release gives the image.
         ("image.tag=", concat!("startline:", env!("CARGO_PKG_VERSION"), "\"")),
         ("image.tag=20260101", "startline:20260101\""),
         (&format!("image.tag=1,image.digest={digest}"), &format!("startline@{digest}\"")),
@@ -134,7 +134,7 @@ async fn values_arrive_as_they_were_meant() {
 #[tokio::test]
 async fn a_mistake_is_refused_by_name() {
     for (settings, expected) in [
-        ("image.repository=", "make package"),
+        ("image.repository=", "docker build"),
         ("image.repository=startline:1", "move that part to image.tag"),
         ("maxRuners=5", "maxRuners"),
         ("agent.timing.stallAfter=5", "stallAfter"),
