@@ -79,7 +79,7 @@ tests:
           - {labels: '{alertname="StartlineDeliveriesLate"}', value: 1}
           - {labels: '{alertname="StartlineDeliveriesLost"}', value: 1}
 
-  - name: a full set is no fault of the install
+  - name: a full set is not a fault of the install
     interval: 1m
     input_series:
       - {series: 'startline_set_problem{namespace="ci", set="a", reason="CredentialsExposed"}', values: 1x70}

@@ -186,7 +186,8 @@ impl Door {
 
     fn authenticate(&self, request: &Request<Incoming>) -> Result<()> {
         let header = request.headers().get(header::AUTHORIZATION).context("there is no token")?;
-        let bearer = header.to_str()?.strip_prefix("Bearer ").context("it is no bearer token")?;
+        let bearer =
+            header.to_str()?.strip_prefix("Bearer ").context("it is not a bearer token")?;
         let mut state = self.state.lock();
         token::check(bearer, &self.name, Timestamp::now() + state.clock_ahead)?;
         ensure!(state.has_access_entry, "the role has no access entry");

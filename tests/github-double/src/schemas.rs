@@ -21,11 +21,15 @@ pub fn shared_dir() -> Option<PathBuf> {
     }
     assert!(
         std::env::var("CI").as_deref() != Ok("true"),
-        "CI needs GitHub's schemas in {}",
+        "CI needs GitHub's schemas and payloads in {}",
         dir.display()
     );
     // Past the test runner's capture, which would hide it.
-    _ = writeln!(std::io::stderr(), "skipped: GitHub's schemas are not in {}", dir.display());
+    _ = writeln!(
+        std::io::stderr(),
+        "skipped an extra check: GitHub's files are not in {}",
+        dir.display()
+    );
     None
 }
 

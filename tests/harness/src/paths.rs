@@ -1,7 +1,6 @@
 //! Where the repository, the pinned tools and the built binaries are.
 
 use std::env;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// The repository's root.
@@ -21,18 +20,4 @@ pub fn binary(name: &str) -> PathBuf {
     let test = env::current_exe().expect("the test's own path");
     let found = test.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|p| p.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built: run `make build`"))
-}
-
-/// GitHub's own samples and schemas, which are kept beside the repository.
-///
-/// Without them the caller should return: that is reported as a skip, or fails under CI.
-pub fn github_samples() -> Option<PathBuf> {
-    let folder = repository().join("../shared/github");
-    if folder.is_dir() {
-        return Some(folder);
-    }
-    assert!(env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());
-    // Not eprintln!, whose output is hidden for a test that passes.
-    let _ = writeln!(std::io::stderr(), "skipped: {} is missing", folder.display());
-    None
 }

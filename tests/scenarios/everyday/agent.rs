@@ -68,8 +68,8 @@ async fn a_slow_api_server_does_not_cost_the_lead() {
     link.judge(|_, _| Verdict::Delay(Duration::from_millis(2200)));
     let job = world.queue(&["linux"]);
 
-    let terms = || agent.json_log().iter().filter(|line| line["message"] == "leading").count();
-    throughout(seconds(18), "one term", async || terms() == 1).await;
+    let elections = || agent.json_log().iter().filter(|line| line["message"] == "leading").count();
+    throughout(seconds(18), "one election", async || elections() == 1).await;
     world.running(job).await;
 }
 

@@ -1,9 +1,11 @@
 //! Events in every order and shape.
 
+use std::path::Path;
+
 use jiff::SignedDuration;
 use serde_json::{Value, json};
-use startline_github_double::{Event, Fate, JobSpec};
-use startline_harness::{World, github_samples, is_busy};
+use startline_github_double::{Event, Fate, JobSpec, shared_dir};
+use startline_harness::{World, is_busy, repository};
 
 use crate::MOMENT;
 
@@ -158,8 +160,21 @@ async fn the_cap_holds_jobs_back_and_loses_none() {
 }
 
 #[tokio::test]
+async fn our_samples_go_through_lambda_to_a_registered_pod() {
+    let world = World::setup().under_lambda().start().await;
+    world.github.add_repo("acme/shop");
+    world.add_set("linux", json!({})).await;
+
+    let folder = repository().join("events/github");
+    let labels = gated_then_queued(&world, &folder, ["waiting.json", "queued.json"]).await;
+
+    assert_eq!(labels, ["linux", "self-hosted"]);
+    assert_eq!(world.list("scaletargets").await.len(), 1);
+}
+
+#[tokio::test]
 async fn githubs_own_samples_go_through_lambda_to_a_registered_pod() {
-    let Some(samples) = github_samples() else { return };
+    let Some(shared) = shared_dir() else { return };
     let world = World::setup().under_lambda().start().await;
     for (name, repository, labels) in [
         ("plain", "Codertocat/Hello-World", ["ubuntu-latest"].as_slice()),
@@ -169,20 +184,34 @@ async fn githubs_own_samples_go_through_lambda_to_a_registered_pod() {
         let url = format!("https://github.com/{repository}");
         world.add_set(name, json!({"githubConfigUrl": url, "labels": labels})).await;
     }
+
+    let files = ["queued.with-deployment.payload.json", "queued.payload.json"];
+    let labels = gated_then_queued(&world, &shared.join("payloads"), files).await;
+
+    assert_eq!(labels, ["ubuntu-latest"]);
+    assert_eq!(world.list("scaletargets").await.len(), 2);
+}
+
+/// Delivers two files: a gated job, which must start no runner, and a queued one, which must start
+/// one. Returns that runner's labels.
+async fn gated_then_queued(
+    world: &World,
+    folder: &Path,
+    [gated, queued]: [&str; 2],
+) -> Vec<String> {
     world.github.set_fate(Fate::Hold);
     world.queue(&[]);
     let envelope = world.github.take_held().remove(0);
     let sample = |name: &str| {
-        let body = std::fs::read_to_string(samples.join("payloads").join(name)).unwrap();
+        let body = std::fs::read_to_string(folder.join(name)).unwrap();
         Event { body: body.into(), ..envelope.clone() }
     };
 
-    deliver(&world, &sample("queued.with-deployment.payload.json")).await;
+    deliver(world, &sample(gated)).await;
     world.settles_at(0).await;
-    deliver(&world, &sample("queued.payload.json")).await;
+    deliver(world, &sample(queued)).await;
 
     let runner = world.idle_runners(1).await;
     assert_eq!(world.settles_at(1).await, runner);
-    assert_eq!(world.github.runner(&runner[0]).unwrap().labels, ["ubuntu-latest"]);
-    assert_eq!(world.list("scaletargets").await.len(), 2);
+    world.github.runner(&runner[0]).unwrap().labels
 }

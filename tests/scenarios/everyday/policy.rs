@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 use startline_github_double::JobSpec;
-use startline_harness::{Conduct, World};
+use startline_harness::{Conduct, World, next_second};
 
 use crate::{MOMENT, seconds, template};
 
@@ -112,7 +112,7 @@ async fn the_installs_cap_is_shared_by_priority_and_then_by_age() {
         jobs.extend(world.queue_many(1, JobSpec::new(&[set]).lasting(MOMENT)));
         world.problem(set, "Scaling", "AtInstallCap").await;
         // A job's age is known to the second.
-        tokio::time::sleep(seconds(1)).await;
+        next_second().await;
     }
 
     world.github.finish(holder);

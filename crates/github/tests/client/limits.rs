@@ -3,6 +3,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use startline_github::{Client, Clients, Error};
 use startline_github_double::{Caller, Fault, Github, Limits};
+use startline_wait::within;
 
 use crate::{admin, from_pool, labels, token};
 
@@ -43,10 +44,9 @@ async fn an_empty_budget_is_waited_out() {
     let client = crate::connect(&github, "acme", &token(&pat)).await.unwrap();
     github.set_budget(&Caller::Pat(pat), 0, Duration::from_secs(4));
     let until = blocked_until(&client).await;
-    while client.register("runner", 1, &labels()).await.is_err() {
-        assert!(Timestamp::now() < until + Duration::from_secs(60));
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
+    let limit = (until + Duration::from_secs(60)).duration_since(Timestamp::now()).unsigned_abs();
+    within(limit, "the budget's reset", async || client.register("runner", 1, &labels()).await)
+        .await;
     let statuses: Vec<_> = github.calls().iter().map(|call| call.status).collect();
     assert_eq!(statuses, [403, 201]);
 }

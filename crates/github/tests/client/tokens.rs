@@ -5,6 +5,7 @@ use jiff::SignedDuration;
 use startline_github::{Clients, Error};
 use startline_github_double::{ALL_PERMISSIONS, App, Caller, Fault, Github};
 use startline_model::Reason;
+use startline_wait::within;
 
 use crate::{app_key, assert_problem, connect, from_pool, labels, read, token};
 
@@ -45,13 +46,11 @@ async fn a_token_is_renewed_before_it_expires() {
     let (github, app, _) = installed().await;
     github.set_quirks(|quirks| quirks.token_lifetime = Duration::from_secs(8));
     let client = connect(&github, "acme", &app_key(&app)).await.unwrap();
-    for _ in 0..100 {
+    within(Duration::from_secs(20), "a second token", async || {
         client.runners().await.unwrap();
-        if minted(&github) == 2 {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
-    }
+        minted(&github) > 1
+    })
+    .await;
     assert_eq!(minted(&github), 2);
     assert!(github.calls().iter().all(|call| call.status != 401));
 }
@@ -67,7 +66,7 @@ async fn a_revoked_token_is_replaced_once_for_everyone() {
 }
 
 #[tokio::test]
-async fn a_failure_to_mint_is_shared_by_all_who_waited_and_not_kept() {
+async fn a_failure_to_mint_is_shared_by_the_waiting_calls_and_not_cached() {
     let (github, app, _) = installed().await;
     let client = connect(&github, "acme", &app_key(&app)).await.unwrap();
     github.fail("POST", "/access_tokens", 1, Fault::Status(502));

@@ -8,8 +8,7 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 use jiff::{SignedDuration, Timestamp};
 use startline_aws_double::{self as double, AwsDouble, Call, token};
 use startline_function::{Aws, Cluster, Moment};
-use startline_harness::{Install, eventually};
-use tokio::time::sleep;
+use startline_harness::{Install, eventually, next_second, throughout};
 
 use crate::rig::{Account, Delivery, SECRET, Webhook, function, install, target};
 
@@ -28,7 +27,7 @@ async fn endpoint_and_token_are_kept_across_invocations() {
     account.eks.take_requests();
 
     // A token names the second in which it was minted.
-    sleep(Duration::from_secs(1)).await;
+    next_second().await;
     webhook.send(&Delivery::job("queued", 2)).await.is(200, "stored");
     assert_eq!((account.aws.count(Call::DescribeCluster), account.eks.tokens()), before);
     let write = format!("PATCH {}/github.com-2", install.path("scaletargets"));
@@ -87,8 +86,10 @@ async fn a_connection_that_died_during_a_freeze_loses_no_job() {
 #[tokio::test]
 async fn the_first_delivery_after_a_ca_rotation_is_stored() {
     let (_install, account, webhook) = warm_function().await;
-    // A description this young is not asked for again.
-    sleep(Duration::from_secs(2)).await;
+    // The function keeps the cluster's description for at least this long, whatever fails.
+    let described = account.aws.count(Call::DescribeCluster);
+    let is_kept = async || account.aws.count(Call::DescribeCluster) == described;
+    throughout(Duration::from_secs(2), "no new DescribeCluster", is_kept).await;
     account.eks.rotate_ca();
     webhook.send(&Delivery::job("queued", 2)).await.is(200, "stored");
 }

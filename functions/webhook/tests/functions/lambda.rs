@@ -1,5 +1,7 @@
 //! Sample events and GitHub's own payloads, through the real Lambda runtime API.
 
+use std::path::Path;
+
 use aws_lambda_events::alb::{AlbTargetGroupRequest, AlbTargetGroupResponse};
 use aws_lambda_events::apigw::{
     ApiGatewayProxyRequest, ApiGatewayProxyResponse, ApiGatewayV2httpRequest,
@@ -7,8 +9,8 @@ use aws_lambda_events::apigw::{
 use aws_lambda_events::lambda_function_urls::LambdaFunctionUrlRequest;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use startline_github_double::Schemas;
-use startline_harness::{Emulator, github_samples};
+use startline_github_double::{Schemas, shared_dir};
+use startline_harness::{Emulator, repository};
 
 use crate::rig::{Answer, Delivery, Webhook, function, install, sample, set, target};
 
@@ -77,21 +79,31 @@ async fn odd_events_are_explained_and_leave_the_function_running() {
     Answer::of_lambda(&lambda.invoke(&sample("lambda/alb")).await).is(200, "stored");
 }
 
-/// The one stage that each of GitHub's payloads must leave on its target.
+/// The one stage that each payload must leave on its target.
 fn stage_of(file: &str) -> Option<&'static str> {
-    match file.trim_end_matches(".payload.json") {
-        "ping.with-organization" => None,
+    match file.trim_end_matches(".json").trim_end_matches(".payload") {
+        "ping" | "ping.with-organization" => None,
         "queued" => Some("queued"),
         "queued.with-deployment" | "waiting" => Some("gated"),
         "in_progress" | "in_progress.with-queued-steps" => Some("assigned"),
-        name if name.starts_with("completed.") => Some("completed"),
+        name if name.starts_with("completed") => Some("completed"),
         name => panic!("say here what {name} should do"),
     }
 }
 
 #[tokio::test]
+async fn our_sample_payloads_are_handled_unchanged_as_json_and_as_a_form() {
+    each_payload_is_handled(&repository().join("events/github"), 5).await;
+}
+
+#[tokio::test]
 async fn githubs_own_payloads_are_handled_unchanged_as_json_and_as_a_form() {
-    let Some(samples) = github_samples() else { return };
+    let Some(shared) = shared_dir() else { return };
+    each_payload_is_handled(&shared.join("payloads"), 8).await;
+}
+
+/// Sends each file in `folder`, which must have `at_least` that many, and checks what is stored.
+async fn each_payload_is_handled(folder: &Path, at_least: usize) {
     let install = install().await;
     for owner in ["Codertocat", "wolfy1339", "lineville"] {
         install
@@ -100,8 +112,8 @@ async fn githubs_own_payloads_are_handled_unchanged_as_json_and_as_a_form() {
     }
     let webhook = Webhook::lambda(function(&[&install])).await;
 
-    let files: Vec<_> = samples.join("payloads").read_dir().unwrap().map(Result::unwrap).collect();
-    assert!(files.len() >= 8, "some payloads are missing");
+    let files: Vec<_> = folder.read_dir().unwrap().map(Result::unwrap).collect();
+    assert!(files.len() >= at_least, "some payloads are missing");
     for file in files {
         let bytes = std::fs::read(file.path()).unwrap();
         let payload: Value = serde_json::from_slice(&bytes).unwrap();

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use serde_json::Value;
-use startline_harness::Install;
+use startline_harness::{Install, next_second};
 
 use crate::rig::{Delivery, Webhook, function, install, target};
 
@@ -78,7 +78,7 @@ async fn a_repeat_leaves_the_resource_version_alone() {
         before.push(send_some(&mut random, job).await);
     }
     // The API server stamps a write to the second, so a needless one shows only in the next.
-    tokio::time::sleep(std::time::Duration::from_millis(1100)).await;
+    next_second().await;
     for (job, before) in (1..).zip(before) {
         assert_eq!(send_some(&mut random, job).await, before);
     }

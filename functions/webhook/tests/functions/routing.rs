@@ -4,14 +4,27 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use startline_harness::{Cluster, Install, Link, Namespace, Verdict, eventually};
+use startline_harness::{Call, Cluster, Install, Link, Namespace, Verdict, eventually, throughout};
 use startline_model::{ClaimId, RunnerName};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::rig::{Delivery, Webhook, calls_until, function, install, set, target, through};
 
-/// The promise itself: no job is turned away on a list of sets that is older than this.
+/// The greatest age of a list of sets on which the webhook may ignore a job.
 const FRESH: Duration = Duration::from_secs(2);
+
+/// Waits until `check` sees a change to the sets that was just made. Any check that begins after
+/// [`FRESH`] must see it.
+async fn once_sets_are_fresh(what: &str, mut check: impl AsyncFnMut() -> bool) {
+    let changed = Instant::now();
+    eventually(what, async || {
+        let age = changed.elapsed();
+        let seen = check().await;
+        assert!(seen || age < FRESH, "still waiting for {what} after {age:?}");
+        seen
+    })
+    .await;
+}
 
 #[tokio::test]
 async fn our_job_costs_one_write_and_no_read() {
@@ -20,7 +33,9 @@ async fn our_job_costs_one_write_and_no_read() {
     webhook.send(&Delivery::job("queued", 1)).await.is(200, "stored");
     let warming_up = calls_until(&install, 1).await.len();
 
-    sleep(FRESH).await;
+    // The list of sets grows too old to ignore a job on, and nothing refreshes it.
+    let calls_so_far = || install.audit().into_iter().filter(Call::is_by_function).count();
+    throughout(FRESH, "no call", async || calls_so_far() == warming_up).await;
     webhook.send(&Delivery::job("queued", 2)).await.is(200, "stored");
     let calls = calls_until(&install, 2).await;
     let verbs: Vec<_> = calls[warming_up..].iter().map(|call| &call.verb).collect();
@@ -54,8 +69,12 @@ async fn a_new_set_gets_its_first_job() {
     webhook.send(&gpu).await.is(200, "ignored");
 
     install.apply(&set("gpu", "acme", &["gpu"])).await;
-    sleep(FRESH).await;
-    webhook.send(&gpu).await.is(200, "stored");
+    once_sets_are_fresh("the job to be stored", async || {
+        let answer = webhook.send(&gpu).await;
+        assert_eq!(answer.status, 200, "{answer:?}");
+        answer.outcome == "stored"
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -67,9 +86,13 @@ async fn jobs_follow_a_set_to_another_namespace() {
 
     new.apply(&set("linux", "acme", &["self-hosted", "linux"])).await;
     old.delete("scalesets", "linux").await;
-    sleep(FRESH).await;
-    webhook.send(&Delivery::job("queued", 2)).await.is(200, "stored");
-    assert!(target(&old, 2).await.is_none() && target(&new, 2).await.is_some());
+    let mut job = 1;
+    once_sets_are_fresh("a job to go to the new namespace alone", async || {
+        job += 1;
+        webhook.send(&Delivery::job("queued", job)).await.is(200, "stored");
+        target(&old, job).await.is_none() && target(&new, job).await.is_some()
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -1,18 +1,20 @@
 //! What jobs and idleness cost in calls, by the API server's audit log and the double's record.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use startline_cluster::names::LEADER_LEASE;
 use startline_github_double::{Delivery, JobSpec};
-use startline_harness::{Cluster, World, eventually};
+use startline_harness::{Cluster, World, eventually, throughout};
 
 use crate::{Size, report, site::SET, usage};
 
 /// Time for the agent to hear that a job has started.
 const JOB_TAKES: Duration = Duration::from_secs(2);
-/// Longer than the pause between two writes of a status.
-const SETTLES_IN: Duration = Duration::from_secs(3);
+/// How long the agent must write nothing to count as done: longer than its pause between two
+/// writes of a status.
+const QUIET_FOR: Duration = Duration::from_secs(3);
 
 /// The calls made during some stretch of time.
 #[derive(Debug, Default)]
@@ -35,7 +37,7 @@ impl Calls {
     async fn during(world: &World, work: impl Future<Output = ()>) -> Self {
         let before = (world.audit().len(), world.github.calls().len());
         work.await;
-        tokio::time::sleep(SETTLES_IN).await;
+        writes_end(world).await;
 
         let mut calls = Self::default();
         for call in world.audit().iter().skip(before.0).filter(|call| call.is_write()) {
@@ -53,11 +55,29 @@ impl Calls {
     }
 }
 
+/// Waits until nothing but the leader's Lease has been written for [`QUIET_FOR`].
+async fn writes_end(world: &World) {
+    let writes = || {
+        let calls = world.audit().into_iter();
+        calls.filter(|call| call.is_write() && call.name != LEADER_LEASE).count()
+    };
+    let (mut seen, mut since) = (writes(), Instant::now());
+    eventually("the writes to end", async || {
+        let (quiet, count) = (since.elapsed(), writes());
+        if count == seen {
+            return quiet >= QUIET_FOR;
+        }
+        (seen, since) = (count, Instant::now());
+        false
+    })
+    .await;
+}
+
 /// An installation with one set, at rest. Completed targets go soon, so that their deletion counts.
 pub async fn installation(cluster: &Cluster) -> World {
     let world = World::setup().on(cluster).timing("keepCompleted", "5s").start().await;
     world.add_set(SET, json!({})).await;
-    tokio::time::sleep(SETTLES_IN).await;
+    writes_end(&world).await;
     world
 }
 
@@ -92,7 +112,9 @@ pub async fn of_other_jobs(world: &World, count: usize) -> Calls {
 }
 
 pub async fn of_idling(world: &World, period: Duration) -> Calls {
-    Calls::during(world, tokio::time::sleep(period.saturating_sub(SETTLES_IN))).await
+    let is_running = async || world.agent().exit_status().is_none();
+    let idling = throughout(period.saturating_sub(QUIET_FOR), "a running agent", is_running);
+    Calls::during(world, idling).await
 }
 
 pub async fn measure(size: Size) {

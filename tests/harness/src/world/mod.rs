@@ -23,13 +23,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use startline_github_double::{ALL_PERMISSIONS, Github, Hook, JobSpec, Limits, Options};
+use startline_github_double::{ALL_PERMISSIONS, Github, Hook, JobSpec, Limits, Options, sign};
 
 pub use observe::{is_busy, name_of};
 pub use sets::scale_set;
 
 use crate::{
     Agent, Cluster, FunctionUrl, Install, Link, Namespace, Node, Process, binary, command,
+    eventually, http_client,
 };
 
 pub const WEBHOOK_SECRET: &str = "open-sesame-startline";
@@ -243,6 +244,18 @@ impl Webhook {
         let process = Process::spawn("webhook", command);
         let address = process.listening().await;
         Self::Server(process, address)
+    }
+
+    /// Makes the webhook list the sets again, by sending the probe of `startline doctor`.
+    pub async fn refresh_sets(&self) {
+        let probe = json!({"startline": {"probe": true}}).to_string();
+        eventually("the webhook to answer a probe", async || {
+            let request = http_client().post(self.url()).body(probe.clone());
+            let request = request.header("x-github-event", "ping");
+            let signature = sign(WEBHOOK_SECRET, probe.as_bytes());
+            request.header("x-hub-signature-256", signature).send().await?.error_for_status()
+        })
+        .await;
     }
 
     pub fn url(&self) -> String {

@@ -1,14 +1,9 @@
 //! Writing ScaleSets, and reading what the agent says about them.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 use startline_github_double::Github;
 
 use crate::{Namespace, World, eventually, merged};
-
-/// The webhook may turn a job away on a list of sets that is this old.
-const WEBHOOK_CACHE: Duration = Duration::from_secs(2);
 
 /// A set for `acme` with the labels `self-hosted` and its own name, and whatever `spec` changes.
 pub fn scale_set(github: &Github, name: &str, spec: Value) -> Value {
@@ -37,8 +32,9 @@ impl World {
     /// Creates or replaces a [`scale_set`] that may never be ready.
     pub async fn apply_set(&self, name: &str, spec: Value) {
         self.apply(&scale_set(&self.github, name, spec)).await;
+        // Once it has had a delivery, the webhook may hold a list of sets without this one.
         if !self.github.events().is_empty() {
-            tokio::time::sleep(WEBHOOK_CACHE).await;
+            self.webhook.refresh_sets().await;
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Waiting on conditions instead of sleeping.
+//! Waiting on conditions instead of sleeping. The harness re-exports all of this.
 
 use std::fmt::Debug;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use tokio::time::{Instant, sleep, timeout};
 
@@ -58,6 +58,13 @@ pub async fn within<O: Outcome>(
         sleep(pause).await;
         pause = (pause * 3 / 2).min(Duration::from_millis(400));
     }
+}
+
+/// Waits until the wall clock shows a new second, so that what happens next gets a later timestamp.
+pub async fn next_second() {
+    let second = || UNIX_EPOCH.elapsed().expect("a clock after 1970").as_secs();
+    let present = second();
+    eventually("the next second", async || second() > present).await;
 }
 
 /// Asserts that `check` keeps holding for `period`: the way to see that something does not happen.
