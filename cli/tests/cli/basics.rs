@@ -91,7 +91,7 @@ async fn bash_completes_commands_and_options() {
 }
 
 #[test]
-fn a_reader_that_has_left_is_no_error() {
+fn a_closed_pipe_is_not_an_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let output = startline(&["crds"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();

@@ -29,7 +29,7 @@ async fn someone_elses_job_costs_no_write_and_no_call_to_github() {
 }
 
 #[tokio::test]
-async fn an_idle_installation_writes_only_to_keep_its_lead() {
+async fn an_idle_installation_writes_only_to_renew_its_lease() {
     let world = installation(&Cluster::shared().await).await;
     let calls = of_idling(&world, Duration::from_secs(15)).await;
     assert_eq!((calls.all_writes(), calls.status_writes, calls.github), (0, 0, 0), "{calls:?}");

@@ -9,7 +9,7 @@ use startline_harness::{Cluster, Link, Verdict, World, eventually, throughout};
 use crate::{MOMENT, seconds};
 
 #[tokio::test]
-async fn it_is_live_at_once_and_ready_when_it_has_read_the_cluster() {
+async fn the_agent_is_live_at_once_and_ready_when_it_has_read_the_cluster() {
     let world = World::setup().without_agent().start().await;
     let link = Link::to(&world.cluster).await;
     link.cut();

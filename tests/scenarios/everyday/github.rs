@@ -81,12 +81,12 @@ async fn obeys_retry_after(status: u16) {
 }
 
 #[tokio::test]
-async fn after_a_403_with_retry_after_no_call_comes_early() {
+async fn no_call_is_made_before_the_retry_after_of_a_403() {
     obeys_retry_after(403).await;
 }
 
 #[tokio::test]
-async fn after_a_429_with_retry_after_no_call_comes_early() {
+async fn no_call_is_made_before_the_retry_after_of_a_429() {
     obeys_retry_after(429).await;
 }
 

@@ -42,7 +42,7 @@ async fn a_runner_that_gets_a_job_as_it_is_retired_stays() {
 }
 
 #[tokio::test]
-async fn word_of_a_job_saves_a_runner_that_github_calls_free() {
+async fn a_job_event_saves_a_runner_that_github_calls_free() {
     let world = World::setup().timing("auditInterval", "1h").start().await;
     world.github.set_quirks(|quirks| quirks.busy_lags = seconds(3600));
     let (runner, cancelled) = a_runner_and_its_job(&world).await;

@@ -8,6 +8,9 @@ use startline_harness::{Conduct, Happening, World, eventually, merged, scratch_d
 
 use crate::{assert_says, github::trusting, seconds};
 
+/// What the runner's listener prints when it gets SIGINT or SIGTERM.
+const LISTENER_WAS_SIGNALLED: &str = "Exiting...";
+
 async fn real_world() -> World {
     let world = World::new().await;
     world.node.set(Conduct::RealRunner);
@@ -24,6 +27,11 @@ async fn idle_runner(world: &World, spec: Value) -> String {
 
 fn with_runner(fields: Value) -> Value {
     json!({"template": {"spec": {"containers": [merged(json!({"name": "runner"}), fields)]}}})
+}
+
+/// A template whose runner does not write the file in which the guard looks for job offers.
+fn without_marker() -> Value {
+    with_runner(json!({"env": [{"name": "RUNNER_PERFLOG", "value": ""}]}))
 }
 
 fn says_hello() -> JobSpec {
@@ -56,8 +64,7 @@ async fn a_delivery_becomes_a_step_that_runs_on_a_runner_that_does_not_update_it
 
 #[tokio::test]
 async fn a_job_survives_a_scale_down_with_or_without_the_listeners_marker() {
-    let without_marker = with_runner(json!({"env": [{"name": "RUNNER_PERFLOG", "value": ""}]}));
-    for spec in [json!({}), without_marker] {
+    for spec in [json!({}), without_marker()] {
         let world = real_world().await;
         world.github.set_quirks(|quirks| quirks.busy_lags = Duration::from_hours(1));
         let pod = idle_runner(&world, spec.clone()).await;
@@ -106,9 +113,22 @@ async fn a_runner_that_lost_its_offer_is_idle_again_and_runs_the_templates_hook_
 
     world.pod_gone(&pod).await;
     assert!(trace.exists());
-    // Only the guard's own way ends it with 0; the kubelet's signal would give 143.
-    assert!(world.node.journal().has(&pod, Happening::Exited(0)));
+    // The guard killed the listener before the kubelet's signal. The exit code cannot show that:
+    // the signal may still reach run.sh as it exits.
+    let log = world.node.log(&pod);
+    assert!(!log.contains(LISTENER_WAS_SIGNALLED), "{log}");
     eventually("its registration to go", async || world.github.runner(&pod).is_none()).await;
+}
+
+#[tokio::test]
+async fn an_idle_runner_without_the_listeners_marker_is_stopped_by_a_signal() {
+    let world = real_world().await;
+    let pod = idle_runner(&world, without_marker()).await;
+
+    world.delete("pods", &pod).await;
+
+    world.pod_gone(&pod).await;
+    assert_says(&world.node.log(&pod), &[LISTENER_WAS_SIGNALLED]);
 }
 
 #[tokio::test]

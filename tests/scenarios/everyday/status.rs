@@ -41,7 +41,7 @@ async fn status_and_columns_follow_the_jobs() {
 }
 
 #[tokio::test]
-async fn events_tell_of_a_problem_once_and_of_its_end() {
+async fn a_problem_gets_one_event_and_so_does_its_end() {
     let world = World::new().await;
     world.apply_set("linux", json!({"githubConfigSecret": "late"})).await;
     world.event("linux", &["Warning SecretMissing", "late"]).await;

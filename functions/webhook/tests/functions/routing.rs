@@ -136,13 +136,13 @@ async fn a_write_that_fails_once_is_made_again() {
     let link = Link::to(&install.cluster).await;
     let webhook = Webhook::server(through(&link, &install, function(&[&install]))).await;
 
-    let mishaps =
+    let faults =
         [Verdict::Drop, Verdict::LoseReply, Verdict::Hang, Verdict::Fail(500), Verdict::Fail(429)];
-    for (job, mishap) in (1..).zip(mishaps) {
-        let mut once = Some(mishap);
+    for (job, fault) in (1..).zip(faults) {
+        let mut once = Some(fault);
         link.judge(move |method, _| once.take_if(|_| method == "PATCH").unwrap_or(Verdict::Pass));
         webhook.send(&Delivery::job("queued", job)).await.is(200, "stored");
-        assert!(target(&install, job).await.is_some(), "{mishap:?}");
+        assert!(target(&install, job).await.is_some(), "{fault:?}");
     }
 }
 
