@@ -70,6 +70,7 @@ audit: ## Look up the dependencies in the RustSec advisory database (needs the n
 	cargo-deny --locked --workspace check advisories
 
 lint-scripts: tools
+	scripts/import_cycles.py crates/planner/src functions/sweeper/src
 	ruff check $(call sources,'*.py')
 	ruff format --check $(call sources,'*.py')
 	mypy --strict $(call sources,'*.py')

@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Union
 
 # The earliest time that a zip can hold.
@@ -36,10 +36,6 @@ class Folder:
 
 
 Tree = Mapping[str, Union[File, Link, Folder]]
-
-
-def executable(path: Path) -> File:
-    return File(path.read_bytes(), 0o755)
 
 
 def zipped(files: Mapping[str, File]) -> bytes:

@@ -5,18 +5,17 @@ PROFILE ?= release
 DIST = $(if $(filter dev,$(PROFILE)),target/dist/dev,dist)
 PACKAGE = python3 packaging/package.py --out $(DIST)
 PROGRAMS = $(addprefix --bin startline-,agent webhook redrive sweeper)
-BUILT = target/$(if $(filter dev,$(PROFILE)),debug,release)
-PROGRAM_OPTIONS = --programs $(BUILT) $(if $(filter dev,$(PROFILE)),--any-glibc)
+PROGRAM_OPTIONS = --programs $(if $(filter dev,$(PROFILE)),target/debug --any-glibc,target/release)
 TERRAFORM_ENV = CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE=.tools/infra/terraformrc
 
 .PHONY: package package-programs package-charts lint-infra infra-docs
 .PHONY: test-infra test-infra-apply test-infra-checks e2e
 
-package: package-programs package-charts ## Build the Lambda zips and the charts into dist/
+package: package-programs package-charts ## Build the Lambda zips, the image and the charts into dist/
 
 package-programs:
 	cargo build --locked --workspace --profile $(PROFILE) $(PROGRAMS)
-	$(PACKAGE) $(PROGRAM_OPTIONS) zips
+	$(PACKAGE) $(PROGRAM_OPTIONS) zips image
 
 package-charts:
 	@$(TOOLS) cluster
@@ -50,6 +49,6 @@ e2e: ## Run GitHub's runner in real pods on a real kubelet (needs root); ONLY=te
 	@tests/e2e/node/prepare.sh
 	@$(TOOLS) cluster lambda node runner
 	$(MAKE) package
-	python3 packaging/e2e_images.py $(BUILT) target/dist/e2e
+	python3 packaging/e2e_images.py target/dist/e2e
 	cargo build --locked --workspace --bin startline-e2e
 	tests/e2e/node/isolate.sh target/debug/startline-e2e $(DIST) target/dist/e2e "$(ONLY)"

@@ -1,20 +1,15 @@
 #!/usr/bin/env python3
-"""Builds stand-ins for the images of `make e2e`: Startline, busybox, GitHub's runner and dind.
-
-Usage: e2e_images.py PROGRAMS OUT
-"""
+"""Builds the images that only `make e2e` needs: busybox, GitHub's runner, and Docker's daemon."""
 
 from __future__ import annotations
 
-import json
 import os
-import re
 import sys
 from pathlib import Path, PurePosixPath
 
-from archive import File, Folder, Link, Tree, executable
-from image import oci_archive
-from package import ROOT, built, version
+from archive import File, Folder, Link, Tree
+from image import executable, oci_archive
+from package import ROOT
 from programs import architecture, libraries, output
 
 TOOLS = ROOT / ".tools"
@@ -32,9 +27,6 @@ HOOK_LAUNCHER = b"""const hook = require('child_process')
 process.exit(hook.status ?? 1);
 """
 
-# An image's layers, and the `config` of its OCI configuration.
-Image = tuple[list[Tree], dict[str, object]]
-
 
 def installed(programs: dict[str, Path]) -> Tree:
     """Each program at its place in the image, with its libraries."""
@@ -47,19 +39,6 @@ def installed(programs: dict[str, Path]) -> Tree:
             is_own = library.is_relative_to(TOOLS)
             tree[str(own if is_own else library.relative_to("/"))] = executable(library)
     return tree
-
-
-def startline_image(programs: Path) -> Image:
-    """The Dockerfile's programs, user and command, on this machine's C library and certificates."""
-    dockerfile = (ROOT / "Dockerfile").read_text()
-    names = tuple(re.findall(r"/target/release/(\S+)", dockerfile))
-    last = dict(re.findall(r"^(USER|CMD) (.+)", dockerfile, re.MULTILINE))
-    roots = "etc/ssl/certs/ca-certificates.crt"
-    files = {
-        **installed({f"usr/local/bin/{it.name}": it for it in built(programs, names)}),
-        roots: File(Path("/", roots).read_bytes()),
-    }
-    return [files], {"Env": [PATH], "User": last["USER"], "Cmd": json.loads(last["CMD"])}
 
 
 def busybox_files(busybox: Path) -> Tree:
@@ -108,7 +87,7 @@ def docker_files() -> Tree:
 
 
 def main() -> None:
-    programs, out = map(Path, sys.argv[1:])
+    out = Path(sys.argv[1])
     out.mkdir(parents=True, exist_ok=True)
     # For ldd, which must find the libraries that were unpacked beside dockerd.
     os.environ["LD_LIBRARY_PATH"] = str(next(DEBIAN.glob("**/libdevmapper*")).parent)
@@ -128,17 +107,14 @@ def main() -> None:
             "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1",
         ],
     }
-    images: dict[str, Image] = {
-        "startline": startline_image(programs),
+    images: dict[str, tuple[list[Tree], dict[str, object]]] = {
         # Also the pods' sandbox.
         "busybox": ([base], {"Env": [PATH], "Cmd": ["/bin/sleep", "365d"]}),
         "runner": ([base, runner_files()], dict(runner_settings)),
         "dind": ([base, docker_files()], {"Env": [PATH], "Volumes": {"/var/lib/docker": {}}}),
     }
     for name, (layers, settings) in images.items():
-        # The chart asks for the tag of its own version.
-        tag = version() if name == "startline" else "1"
-        archive = oci_archive(f"localhost/{name}:{tag}", architecture(busybox), layers, settings)
+        archive = oci_archive(f"localhost/{name}:1", architecture(busybox), layers, settings)
         (out / f"{name}.tar").write_bytes(archive)
 
 

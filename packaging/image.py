@@ -1,15 +1,65 @@
-"""Writes an OCI image archive for `make e2e`, which uses no container engine and no registry."""
+"""Writes an OCI image archive without a container engine or a base image."""
 
 from __future__ import annotations
 
 import hashlib
 import json
+import shutil
+import ssl
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from archive import File, Tree, gzipped, tarred
+from programs import PackagingError, libraries, output
 
 MEDIA = "application/vnd.oci.image"
 PLATFORMS = {"x86_64": "amd64", "arm64": "arm64"}
+# Before 2.34, glibc loads these only when it first looks up a name, so ldd misses them.
+RESOLVERS = ("libnss_dns.so.2", "libnss_files.so.2", "libresolv.so.2")
+
+
+def executable(path: Path) -> File:
+    return File(path.read_bytes(), 0o755)
+
+
+def system_files(programs: Iterable[Path]) -> Tree:
+    """This machine's copy of what the programs need to start, resolve names and speak TLS."""
+    linked = {library for program in programs for library in libraries(program)}
+    resolvers = {library.with_name(name) for library in linked for name in RESOLVERS}
+    shared = sorted(library for library in linked | resolvers if library.exists())
+    return {
+        **{str(library.relative_to("/")): executable(library) for library in shared},
+        **package_records(shared),
+        "etc/nsswitch.conf": File(b"hosts: files dns\n"),
+        "etc/ssl/certs/ca-certificates.crt": File(public_roots()),
+    }
+
+
+def public_roots() -> bytes:
+    # Mozilla's own list where there is one: the system's bundle may hold private roots too.
+    roots = sorted(Path("/usr/share/ca-certificates/mozilla").glob("*.crt"))
+    if roots:
+        return b"".join(root.read_bytes() for root in roots)
+    if bundle := ssl.get_default_verify_paths().cafile:
+        return Path(bundle).read_bytes()
+    raise PackagingError("found no root certificates: install ca-certificates")
+
+
+def package_records(files: list[Path]) -> Tree:
+    """On Debian and Ubuntu: the libraries' licences, and their versions for image scanners."""
+    if not files or not shutil.which("dpkg-query"):
+        return {}
+    # The database may list a file under /lib or under /usr/lib.
+    patterns = [f"*/{file.resolve().parent.name}/{file.resolve().name}" for file in files]
+    owners = output("dpkg-query", "--search", *patterns).splitlines()
+    records = {"etc/os-release": File(Path("/etc/os-release").read_bytes())}
+    for owner in {line.split(": ")[0] for line in owners if not line.startswith("diversion")}:
+        package = owner.split(":")[0]
+        status = output("dpkg-query", "--status", owner)
+        records[f"var/lib/dpkg/status.d/{package}"] = File(status.encode())
+        if (licence := Path(f"/usr/share/doc/{package}/copyright")).exists():
+            records[str(licence.relative_to("/"))] = File(licence.read_bytes())
+    return records
 
 
 def digest(data: bytes) -> str:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Turns the built functions and the charts into release files. `make package` runs it."""
+"""Turns built programs and the charts into release files. `make package` runs it."""
 
 from __future__ import annotations
 
@@ -11,11 +11,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from archive import File, executable, gzipped, tarred, zipped
+from archive import File, gzipped, tarred, zipped
+from image import executable, oci_archive, system_files
 from programs import PackagingError, architecture, check_loads_on_lambda, output
 
 ROOT = Path(__file__).resolve().parent.parent
 FUNCTIONS = ("startline-webhook", "startline-redrive", "startline-sweeper")
+IN_IMAGE = ("startline-agent", "startline-webhook", "startline-sweeper")
+# A number, so that the kubelet can tell that it is not root.
+NON_ROOT = "65532:65532"
 
 Artifacts = Iterator[tuple[str, bytes]]
 
@@ -44,6 +48,24 @@ def lambda_zips(folder: Path, *, any_glibc: bool) -> Artifacts:
         yield name, zipped({"bootstrap": executable(function)})
 
 
+def container_image(folder: Path) -> Artifacts:
+    programs, tag = built(folder, IN_IMAGE), version()
+    ours = {f"usr/local/bin/{program.name}": executable(program) for program in programs}
+    ours["usr/share/doc/startline/LICENSE"] = File((ROOT / "LICENSE").read_bytes())
+    settings = {
+        "User": NON_ROOT,
+        "Env": ["PATH=/usr/local/bin"],
+        "Cmd": ["startline-agent"],
+        "Labels": {
+            "org.opencontainers.image.title": "Startline",
+            "org.opencontainers.image.version": tag,
+        },
+    }
+    machine, layers = architecture(programs[0]), [system_files(programs), ours]
+    archive = oci_archive(f"localhost/startline:{tag}", machine, layers, settings)
+    yield f"startline-image-{machine}.tar", archive
+
+
 def charts() -> Artifacts:
     tag = version()
     with tempfile.TemporaryDirectory() as scratch:
@@ -62,13 +84,14 @@ def without_times(chart: Path) -> bytes:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="+", choices=("zips", "charts"))
+    parser.add_argument("kinds", nargs="+", choices=("zips", "image", "charts"))
     parser.add_argument("--programs", type=Path, default=ROOT / "target" / "release")
     parser.add_argument("--out", type=Path, default=ROOT / "dist")
     parser.add_argument("--any-glibc", action="store_true", help="for zips that stay off Lambda")
     options = parser.parse_args()
     artifacts = {
         "zips": lambda_zips(options.programs, any_glibc=options.any_glibc),
+        "image": container_image(options.programs),
         "charts": charts(),
     }
     try:

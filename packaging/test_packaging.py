@@ -1,18 +1,16 @@
-"""The checks in package.py, on small programs compiled for the purpose, and the Dockerfile."""
+"""The guards of package.py, on small programs compiled for the purpose."""
 
 from __future__ import annotations
 
 import io
 import os
 import re
-import shutil
 import tempfile
 import unittest
 import zipfile
 from pathlib import Path
 
-from e2e_images import startline_image
-from package import FUNCTIONS, ROOT, charts, lambda_zips
+from package import FUNCTIONS, IN_IMAGE, NON_ROOT, ROOT, charts, container_image, lambda_zips
 from programs import PackagingError, output
 
 
@@ -31,7 +29,7 @@ class Packaging(unittest.TestCase):
         linker = f"-Wl,-soname,{library},--version-script,{script}"
         output("cc", "-shared", "-fPIC", linker, "-o", shared, source)
         source.write_text("int feature(void); int main(void) { return feature(); }")
-        for name in FUNCTIONS:
+        for name in {*FUNCTIONS, *IN_IMAGE}:
             output("cc", "-o", self.folder / name, source, shared)
 
     def zips(self) -> dict[str, bytes]:
@@ -60,28 +58,19 @@ class Packaging(unittest.TestCase):
     def test_the_same_programs_give_the_same_bytes_at_any_time(self) -> None:
         source = self.folder / "source.c"
         source.write_text("int main(void) { return 0; }")
-        for name in FUNCTIONS:
+        for name in {*FUNCTIONS, *IN_IMAGE}:
             output("cc", "-o", self.folder / name, source)
 
         def everything() -> dict[str, bytes]:
-            return {**self.zips(), **dict(charts())}
+            return {**self.zips(), **dict(container_image(self.folder)), **dict(charts())}
 
         first = everything()
         for program in self.folder.iterdir():
             os.utime(program, (1e9, 1e9))
         self.assertTrue(first == everything())
 
-    def test_the_dockerfile_builds_and_holds_the_programs_that_the_chart_starts(self) -> None:
-        templates = "".join(it.read_text() for it in ROOT.glob("charts/startline/**/*.yaml"))
-        started = set(re.findall(r"command: \[/usr/local/bin/([\w-]+)", templates))
-        self.assertEqual(
-            set(re.findall(r"--bin (\S+)", (ROOT / "Dockerfile").read_text())), started
-        )
-        for name in started:
-            shutil.copy("/bin/true", self.folder / name)
-
-        (files,), settings = startline_image(self.folder)
-
-        held = {Path(file).name for file in files if file.startswith("usr/local/bin/")}
-        self.assertEqual(held, started)
-        self.assertEqual((settings["User"], settings["Cmd"]), ("65532:65532", ["startline-agent"]))
+    def test_the_dockerfile_holds_the_same_programs_and_user_as_the_archive(self) -> None:
+        dockerfile = (ROOT / "Dockerfile").read_text()
+        self.assertEqual(tuple(re.findall(r"--bin (\S+)", dockerfile)), IN_IMAGE)
+        self.assertEqual(tuple(re.findall(r"/target/release/(\S+)", dockerfile)), IN_IMAGE)
+        self.assertIn(f"\nUSER {NON_ROOT}\n", dockerfile)

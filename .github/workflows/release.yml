@@ -36,7 +36,10 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.architecture }}
-          path: dist/
+          # The image that is released comes from the Dockerfile, below.
+          path: |
+            dist/
+            !dist/startline-image-*.tar
           if-no-files-found: error
 
   image:

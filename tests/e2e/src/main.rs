@@ -27,8 +27,10 @@ async fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     let dist = Dist(dist.into());
-    let images = ["startline", "busybox", "runner", "dind"]
-        .map(|name| Path::new(&test_images).join(format!("{name}.tar")));
+    let mut images = vec![dist.image()];
+    images.extend(
+        ["busybox", "runner", "dind"].map(|it| Path::new(&test_images).join(format!("{it}.tar"))),
+    );
     let node = Node::start(&images).await;
     println!("ok  a real kubelet and containerd are up");
 

@@ -32,6 +32,10 @@ pub fn job() -> JobSpec {
 pub struct Dist(pub PathBuf);
 
 impl Dist {
+    pub fn image(&self) -> PathBuf {
+        self.0.join(format!("startline-image-{}.tar", architecture()))
+    }
+
     fn chart(&self, name: &str) -> PathBuf {
         self.0.join(format!("{name}-{VERSION}.tgz"))
     }

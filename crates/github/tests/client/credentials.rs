@@ -65,8 +65,8 @@ async fn what_is_wrong_is_named_and_never_shown() {
         (&[("github_token", &huge)], "github_token is over"),
         (&[(ID, "1.234567e+06"), (KEY, &pem)], "quote it"),
         (&[(ID, "1"), (KEY, &pem), (INSTALLATION, "hunter2")], "github_app_installation_id is not"),
-        (&[(ID, "1"), (KEY, "hunter2")], "github_app_private_key is no"),
-        (&[(ID, "1"), (KEY, &cut)], "github_app_private_key is no"),
+        (&[(ID, "1"), (KEY, "hunter2")], "github_app_private_key is not"),
+        (&[(ID, "1"), (KEY, &cut)], "github_app_private_key is not"),
     ];
     for (keys, expected) in cases {
         let error = read(keys).unwrap_err().to_string();

@@ -1,11 +1,12 @@
-//! docs/scale-sets.md, against the CRDs and the chart's schema.
+//! The manual, against the CRDs, the chart's schema and the source files.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, process::Command};
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 use startline_chart_tests::{CHART, manifest, namespace, read, table_keys, try_pod};
 use startline_cluster::{ScaleSet, ScaleTarget};
+use startline_harness::repository;
 use startline_model::{
     Stage,
     schedule::{Bounds, Timetable},
@@ -78,5 +79,19 @@ async fn the_examples_work() {
         try_pod(&namespace, &stored).await.unwrap();
         let set: ScaleSet = serde_json::from_value(stored).unwrap();
         Timetable::new(Bounds::default(), &set.spec.schedules).unwrap();
+    }
+}
+
+#[test]
+fn the_architecture_page_names_only_files_that_exist() {
+    let listing = Command::new("git").arg("ls-files").current_dir(repository()).output().unwrap();
+    let files = String::from_utf8(listing.stdout).unwrap();
+    let page = read("docs/architecture.md");
+    let named: Vec<_> =
+        page.split('`').skip(1).step_by(2).filter(|it| it.ends_with(".rs")).collect();
+    assert!(named.len() > 20, "{named:?}");
+    for name in named {
+        let is_it = |file: &str| file == name || file.ends_with(&format!("/{name}"));
+        assert!(files.lines().any(is_it), "there is no {name}");
     }
 }
