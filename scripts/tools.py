@@ -21,7 +21,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-TOOLS = Path(__file__).resolve().parent.parent / ".tools"
+# Resolved, so that several checkouts can link to one folder.
+TOOLS = (Path(__file__).resolve().parent.parent / ".tools").resolve()
 CHANNEL = "conda-forge"
 KUBERNETES = "1.34.3"
 NODE = "nodejs=20.20.2"
