@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use startline_cluster::{CRDS_CURRENT, ISOLATED, READY, SCALING, ScaleSetStatus};
+use startline_cluster::{CRDS_CURRENT, ISOLATED, READY, SCALING, STALLED, ScaleSetStatus};
 use startline_model::{Problem, Reason, text::printable};
 use startline_planner::Report;
 
@@ -49,8 +49,22 @@ pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> S
         busy: number(counts.busy),
         retiring: number(counts.retiring),
         busy_for: busy_for.map(|(set, count)| (set.clone(), number(*count))).collect(),
-        conditions: verdicts(findings).into_iter().map(condition).collect(),
+        conditions: with_stalled(verdicts(findings).into_iter().map(condition).collect(), before),
     }
+}
+
+/// Adds `Stalled` if only an edit of the spec can make the set ready. Any other cause may pass while
+/// Helm waits, as when a Secret is filled a moment later.
+fn with_stalled(mut conditions: Vec<Condition>, before: &ScaleSetStatus) -> Vec<Condition> {
+    let needs_edit = |reason| {
+        matches!(Reason::parse(reason), Some(Reason::InvalidSpec | Reason::InvalidTemplate))
+    };
+    if let Some(ready) = conditions.iter().find(|it| it.type_ == READY && needs_edit(&it.reason)) {
+        let since = before.condition(STALLED).unwrap_or(ready).last_transition_time.clone();
+        let (type_, status) = (STALLED.into(), "True".into());
+        conditions.push(Condition { type_, status, last_transition_time: since, ..ready.clone() });
+    }
+    conditions
 }
 
 /// A condition's type, its message when true, and what makes it false.
@@ -86,8 +100,9 @@ fn verdicts(findings: &Findings) -> [Verdict; 4] {
 /// The conditions that are worth an Event: those with a new reason, and `Ready` when it is first
 /// true.
 pub fn changes<'a>(before: &ScaleSetStatus, after: &'a ScaleSetStatus) -> Vec<&'a Condition> {
-    let mirrors_ready =
-        |status: &ScaleSetStatus, kind: &str| kind == SCALING && status.problem(READY).is_some();
+    let mirrors_ready = |status: &ScaleSetStatus, kind: &str| {
+        matches!(kind, SCALING | STALLED) && status.problem(READY).is_some()
+    };
     let is_news = |now: &&Condition| {
         let then = before.condition(&now.type_).filter(|_| !mirrors_ready(before, &now.type_));
         let is_new = match then {

@@ -354,6 +354,8 @@ spec:
             - message: minRunners must not be above maxRunners
               rule: "!has(self.minRunners) || !has(self.maxRunners) || self.minRunners <= self.maxRunners"
           status:
+            default:
+              observedGeneration: -1
             nullable: true
             properties:
               busy:

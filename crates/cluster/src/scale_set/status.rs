@@ -15,8 +15,12 @@ pub const SCALING: &str = "Scaling";
 pub const ISOLATED: &str = "Isolated";
 /// False while the cluster's CRDs are older than the agent.
 pub const CRDS_CURRENT: &str = "CrdsCurrent";
+/// There, and true, only while the spec has a mistake. Helm and Flux then stop waiting for `Ready`.
+pub const STALLED: &str = "Stalled";
 
+// Helm and Flux take an object without a status for ready, so a new set has one that is out of date.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
 #[serde(rename_all = "camelCase")]
 pub struct ScaleSetStatus {
     /// The idempotency key, which is also the `startline.dev/key` label of the set's pods.

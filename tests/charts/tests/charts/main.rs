@@ -6,3 +6,4 @@ mod metrics;
 mod pods;
 mod scale_set_chart;
 mod scripts;
+mod waiting;
