@@ -4,17 +4,29 @@
 //! Lease has stood still for its whole duration, and a leader that cannot renew steps down sooner.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use jiff::Timestamp;
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
-use kube::{ResourceExt, api::PostParams};
-use startline_cluster::{client, names::LEADER_LEASE};
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use kube::{Api, ResourceExt, api::PostParams};
+use startline_cluster::{
+    Decoded, client,
+    names::{LEADER_LEASE, RUNNER_NAMESPACES},
+};
+use startline_model::calls::ApiCall;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-use crate::context::{Context, accept, call};
+use crate::{
+    context::{Context, accept},
+    left_behind::runner_namespaces,
+};
+
+/// The longest that a silent holder is waited for, whatever someone has written on the Lease.
+const MAX_DURATION: Duration = Duration::from_secs(300);
+const MAX_RESIGNATION: Duration = Duration::from_secs(5);
 
 pub struct Election {
     context: Arc<Context>,
@@ -35,15 +47,10 @@ impl Election {
         (self.held, self.written) = (None, None);
         self.context.metrics.set_leading(false);
         loop {
-            let result = self.stand().await;
-            self.context.ready.store(matches!(result, Ok(false)), Ordering::Relaxed);
-            match result {
-                Ok(true) => return self.context.metrics.set_leading(true),
-                Ok(false) => {}
-                Err(error) => tracing::warn!(
-                    error = client::describe(&error),
-                    "cannot read or take the Lease {LEADER_LEASE}"
-                ),
+            let is_held = self.stand_within(client::CALL_TIMEOUT).await;
+            self.context.ready.store(is_held == Some(false), Ordering::Relaxed);
+            if is_held == Some(true) {
+                return self.context.metrics.set_leading(true);
             }
             sleep(self.pause().min(Duration::from_secs(1))).await;
         }
@@ -57,7 +64,7 @@ impl Election {
             let renew = async {
                 sleep_until(renewed + self.pause()).await;
                 // A slow API server gets two fifths of the duration, and a dead connection no more.
-                while !matches!(timeout(duration * 2 / 5, self.stand()).await, Ok(Ok(_))) {
+                while self.stand_within(duration * 2 / 5).await.is_none() {
                     sleep(self.pause() / 10).await;
                 }
             };
@@ -69,19 +76,26 @@ impl Election {
 
     /// Lets a standby take over at once.
     pub async fn resign(&mut self) {
-        let leases = self.context.own::<Lease>();
+        let leases = self.leases();
         let release = async {
             // Read it again: a renewal may have been in flight when the leadership ended.
-            let mut lease = leases.get(LEADER_LEASE).await?;
+            let mut lease = read(leases.get(LEADER_LEASE).await?);
             if self.is_ours(&lease) {
                 lease.spec.get_or_insert_default().holder_identity = None;
-                leases.replace(LEADER_LEASE, &PostParams::default(), &lease).await?;
+                leases.replace(LEADER_LEASE, &PostParams::default(), &lease.into()).await?;
             }
             Ok(())
         };
-        if let Err(error) = client::within(Duration::from_secs(5), release).await {
-            tracing::warn!(error = client::describe(&error), "cannot hand the Lease over");
-        }
+        _ = self.context.call_within(MAX_RESIGNATION, ApiCall::Elect, release).await;
+    }
+
+    fn leases(&self) -> Api<Decoded<Lease>> {
+        Api::namespaced(self.context.election.clone(), self.context.namespace())
+    }
+
+    /// `None` if the API server did not tell who holds the Lease.
+    async fn stand_within(&mut self, limit: Duration) -> Option<bool> {
+        self.context.clone().call_within(limit, ApiCall::Elect, self.stand()).await.ok().flatten()
     }
 
     fn pause(&self) -> Duration {
@@ -90,25 +104,24 @@ impl Election {
 
     /// Takes or renews the Lease if it may, and says whether we hold it.
     async fn stand(&mut self) -> kube::Result<bool> {
-        let (leases, params) = (self.context.own::<Lease>(), PostParams::default());
+        let (leases, params) = (self.leases(), PostParams::default());
         let current = match self.written.take() {
             Some(lease) => Some(lease),
-            None => call(leases.get_opt(LEADER_LEASE)).await?,
+            None => leases.get_opt(LEADER_LEASE).await?.map(read),
         };
         let began = Instant::now();
-        self.written = match current {
-            None => {
-                accept(409, call(leases.create(&params, &self.signed(Lease::default()))).await)?
-            }
+        let written = match current {
+            None => accept(409, leases.create(&params, &self.signed(Lease::default())).await)?,
             // A conflict here is an error, so that the next try reads who holds it.
             Some(lease) if self.is_ours(&lease) => {
-                Some(call(leases.replace(LEADER_LEASE, &params, &self.signed(lease))).await?)
+                Some(leases.replace(LEADER_LEASE, &params, &self.signed(lease)).await?)
             }
             Some(lease) if self.is_free(&lease) => {
-                accept(409, call(leases.replace(LEADER_LEASE, &params, &self.signed(lease))).await)?
+                accept(409, leases.replace(LEADER_LEASE, &params, &self.signed(lease)).await)?
             }
             Some(_) => None,
         };
+        self.written = written.map(read);
         self.held = self.written.as_ref().map(|_| began);
         Ok(self.held.is_some())
     }
@@ -123,22 +136,33 @@ impl Election {
         let (_, since) = self.watched.get_or_insert((version, Instant::now()));
         let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
         let duration = Duration::from_secs(seconds.unwrap_or_default().unsigned_abs().into());
-        holder(lease).is_none() || since.elapsed() >= duration
+        holder(lease).is_none()
+            || since.elapsed()
+                >= duration.min(MAX_DURATION).max(self.context.settings.lease_duration)
     }
 
-    fn signed(&self, mut lease: Lease) -> Lease {
+    fn signed(&self, mut lease: Lease) -> Decoded<Lease> {
         let (is_renewal, now) = (self.is_ours(&lease), Some(MicroTime(Timestamp::now())));
         lease.metadata.name = Some(LEADER_LEASE.into());
+        let current = self.context.settings.runner_namespace.as_str();
+        let namespaces = BTreeSet::from_iter(runner_namespaces(&lease).chain([current]));
+        let namespaces = Vec::from_iter(namespaces).join(",");
+        lease.annotations_mut().insert(RUNNER_NAMESPACES.into(), namespaces);
         let spec = lease.spec.get_or_insert_default();
         if !is_renewal {
             spec.holder_identity = Some(self.context.identity.clone());
             spec.acquire_time = now.clone();
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count + 1));
+            spec.lease_transitions =
+                Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
         let seconds = self.context.settings.lease_duration.as_secs_f64().ceil();
         (spec.lease_duration_seconds, spec.renew_time) = (Some(seconds as i32), now);
-        lease
+        lease.into()
     }
+}
+
+fn read(lease: Decoded<Lease>) -> Lease {
+    lease.object.unwrap_or_else(|identity| Lease { metadata: *identity, spec: None })
 }
 
 fn holder(lease: &Lease) -> Option<&str> {

@@ -1,12 +1,15 @@
 //! The in-cluster agent: it watches, asks the planner, and carries out its steps.
 
+mod clock;
 mod context;
 mod deprecated;
 mod election;
 mod health;
 mod job_pods;
 mod leadership;
+mod left_behind;
 mod metrics;
+mod reporter;
 mod settings;
 mod status;
 mod steps;
@@ -19,9 +22,10 @@ use futures::FutureExt;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
-use startline_cluster::client;
+use startline_model::calls::ApiCall;
+use tokio::sync::oneshot;
 
-use context::{Context, call};
+use context::Context;
 pub use deprecated::*;
 use election::Election;
 use leadership::Leadership;
@@ -68,25 +72,35 @@ async fn lead(context: &Arc<Context>, mode: Mode, stop: impl Future<Output = ()>
             () = election.win() => tracing::info!(identity = context.identity, "leading"),
             () = stop.clone() => return,
         }
+        // A task of its own, so that no amount of planning delays a renewal.
+        let (resign, told_to_resign) = oneshot::channel();
+        let mut renewals = tokio::spawn(async move {
+            tokio::select! {
+                () = election.hold() => tracing::warn!("lost the lead"),
+                _ = told_to_resign => election.resign().await,
+            }
+            election
+        });
         // Dropping the leadership cancels its calls, so a former leader stops writing at once.
         tokio::select! {
             biased;
-            () = election.hold() => tracing::warn!("lost the lead"),
-            () = Leadership::new(context.clone(), mode).run(stop.clone()) => break,
+            lost = &mut renewals => election = lost.expect("the election panicked"),
+            () = Leadership::new(context.clone(), mode).run(stop.clone()) => {
+                _ = resign.send(());
+                renewals.await.expect("the election panicked");
+                break;
+            }
         }
     }
-    election.resign().await;
     tracing::info!("stopped");
 }
 
 /// Scales the agent to 0, or it would replace every idle runner that the drain retires.
 async fn stop_deployment(context: &Context) -> anyhow::Result<()> {
     let Some(name) = &context.settings.deployment else { return Ok(()) };
-    let (deployments, patch) = (context.own::<Deployment>(), json!({"spec": {"replicas": 0}}));
-    match call(deployments.patch_scale(name, &PatchParams::default(), &Patch::Merge(patch))).await {
-        Err(error) if client::status(&error) != Some(404) => {
-            anyhow::bail!("cannot scale Deployment {name} to 0: {}", client::describe(&error))
-        }
-        _ => Ok(()),
-    }
+    let (deployments, params) = (context.own::<Deployment>(), PatchParams::default());
+    let patch = Patch::Merge(json!({"spec": {"replicas": 0}}));
+    let scaled =
+        context.call(ApiCall::StopAgent, deployments.patch_scale(name, &params, &patch)).await;
+    scaled.map(drop).with_context(|| format!("Deployment {name}"))
 }

@@ -6,7 +6,7 @@ use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
 };
-use startline_model::{Rate, Reason};
+use startline_model::{Rate, Reason, calls::ApiCall};
 use startline_planner::{Report, Warning};
 
 type Labels = Vec<(&'static str, String)>;
@@ -23,7 +23,10 @@ pub struct Metrics {
     jobs_waiting: Family<Labels, Gauge>,
     jobs_stalled: Family<Labels, Gauge>,
     jobs_running: Family<Labels, Gauge>,
+    jobs_unrouted: Gauge,
     waiting_since: Family<Labels, Gauge>,
+    unreadable: Family<Labels, Gauge>,
+    call_failures: Family<Labels, Counter>,
     runners: Family<Labels, Gauge>,
     runners_started: Family<Labels, Counter>,
     failures: Family<Labels, Counter>,
@@ -57,6 +60,14 @@ impl Default for Metrics {
             runners: gauges("runners", "Live runner pods by state"),
             rate_limit: gauges("github_rate_limit", "A credential's hourly budget"),
             rate_remaining: gauges("github_rate_remaining", "What is left of that budget"),
+            unreadable: gauges("unreadable_objects", "Objects with a field that cannot be read"),
+            jobs_unrouted: add(
+                to,
+                "unrouted_jobs",
+                "Waiting jobs that no set matches",
+                Gauge::default(),
+            ),
+            call_failures: add(to, "call_failures", "Failed calls by kind", Family::default()),
             leader: add(to, "leader", "Whether this agent is the one that acts", Gauge::default()),
             runners_started: add(to, "runners_started", "Runners registered", Family::default()),
             failures: add(to, "failures", "Failed starts and runners by reason", Family::default()),
@@ -101,7 +112,14 @@ impl Metrics {
     /// Only the leader reports levels, so that sums over both replicas are right.
     pub fn set_leading(&self, leading: bool) {
         self.leader.set(leading.into());
-        let others = [&self.set_problem, &self.runners, &self.rate_limit, &self.rate_remaining];
+        self.jobs_unrouted.set(0);
+        let others = [
+            &self.set_problem,
+            &self.runners,
+            &self.unreadable,
+            &self.rate_limit,
+            &self.rate_remaining,
+        ];
         self.set_gauges().into_iter().chain(others).for_each(Family::clear);
     }
 
@@ -142,6 +160,18 @@ impl Metrics {
 
     pub fn failure(&self, set: &str, reason: &str) {
         self.failures.get_or_create(&with(set, "reason", reason)).inc();
+    }
+
+    pub fn call_failed(&self, call: ApiCall) {
+        self.call_failures.get_or_create(&vec![("call", call.as_str().into())]).inc();
+    }
+
+    pub fn unrouted(&self, jobs: usize) {
+        self.jobs_unrouted.set(jobs as i64);
+    }
+
+    pub fn unreadable(&self, kind: &str, objects: usize) {
+        self.unreadable.get_or_create(&vec![("kind", kind.into())]).set(objects as i64);
     }
 
     pub fn job_heard_of(&self, lag: SignedDuration) {

@@ -1,10 +1,11 @@
-//! A watch on one kind of object that lasts through relists and outages.
+//! A watch on one kind of object that lasts through relists, outages and odd objects.
 
 use std::{
     collections::{HashMap, HashSet},
     fmt::Debug,
     pin::pin,
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -14,8 +15,13 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
+use startline_cluster::{Decoded, client};
+use startline_model::calls::{Answer, ApiCall};
 
-use crate::context::WATCH_SECONDS;
+use crate::{
+    context::{Context, WATCH_SECONDS},
+    reporter::{News, Reporter},
+};
 
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(100))
@@ -23,6 +29,10 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .without_max_times();
 /// Small pages keep the peak of memory low when thousands of pods are listed.
 const PAGE: u32 = 200;
+/// An API server that has just started refuses watches for a few seconds.
+const REPORT_AFTER: Duration = Duration::from_secs(10);
+/// A watch that resumes does not say so. A refusal comes sooner than this.
+const RESUMED_AFTER: Duration = Duration::from_secs(3);
 
 pub enum Watched<Id, T> {
     Applied(T),
@@ -31,81 +41,184 @@ pub enum Watched<Id, T> {
     Listed,
 }
 
+/// What to watch, and who hears of its troubles.
+pub struct Watch<K> {
+    pub context: Arc<Context>,
+    pub reporter: Reporter,
+    pub call: ApiCall,
+    pub api: Api<Decoded<K>>,
+    pub labels: String,
+}
+
+impl<K> Watch<K>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    /// Sends every change, for ever. No object is kept: `read` takes what is needed, and its id. It
+    /// gets the fields that could not be decoded, and may add faults of its own.
+    pub async fn run<Id: Clone + PartialEq, T>(
+        self,
+        read: impl Fn(K, &mut Vec<String>) -> Option<(Id, T)>,
+        send: impl Fn(Watched<Id, T>),
+    ) {
+        let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE);
+        let start = || watcher::watcher(self.api.clone(), config.clone().labels(&self.labels));
+        let (mut events, mut seen) = (pin!(start()), Seen::default());
+        let (mut backoff, mut is_listing, mut failing_since) = (BACKOFF.build(), true, None);
+        loop {
+            let (asked, limit) = (Instant::now(), patience(is_listing, failing_since.is_some()));
+            let error = match tokio::time::timeout(limit, events.next()).await.map(Option::unwrap) {
+                Err(_) if is_listing => {
+                    events.set(start());
+                    Some(client::no_answer(limit))
+                }
+                Err(_) => None,
+                Ok(Err(error)) => Some(cause(error)),
+                Ok(Ok(Event::Init)) => {
+                    is_listing = true;
+                    seen.begin_list();
+                    continue;
+                }
+                Ok(Ok(Event::InitDone)) => {
+                    is_listing = false;
+                    seen.end_list(&send);
+                    None
+                }
+                Ok(Ok(Event::Apply(object) | Event::InitApply(object))) => {
+                    self.name_faults(seen.apply(object, false, &read, &send));
+                    None
+                }
+                Ok(Ok(Event::Delete(object))) => {
+                    seen.apply(object, true, &read, &send);
+                    None
+                }
+            };
+            seen.changed_odd_count()
+                .inspect(|it| self.context.metrics.unreadable(&K::kind(&()), *it));
+            if let Some(error) = error {
+                self.failed(&error, *failing_since.get_or_insert(asked), seen.has_listed);
+                tokio::time::sleep(backoff.next().unwrap_or_default()).await;
+            } else if let Some(began) = failing_since.take() {
+                backoff = BACKOFF.build();
+                self.report(began, None);
+            }
+        }
+    }
+
+    fn failed(&self, error: &kube::Error, since: Instant, has_listed: bool) {
+        let cause = format!("{}: {}", K::plural(&()), client::describe(error));
+        let answer = client::answer(error);
+        let error_named = self.context.refusal(self.call, answer, &cause);
+        // While the API server is away no status can be written, and then it would be out of date.
+        let is_outage = has_listed && client::status(error).is_none() && answer != Answer::Redirect;
+        if since.elapsed() >= REPORT_AFTER && !is_outage {
+            self.report(since, error_named);
+        }
+    }
+
+    fn report(&self, began: Instant, error: Option<startline_model::CallError>) {
+        let subject = format!("{} {}", K::plural(&()), self.labels);
+        self.reporter.send(News::Call { call: self.call, subject, began, error });
+    }
+
+    fn name_faults(&self, news: Option<News>) {
+        news.into_iter().for_each(|news| self.reporter.send(news));
+    }
+}
+
+/// How long the watcher may be silent.
+fn patience(is_listing: bool, is_failing: bool) -> Duration {
+    match (is_listing, is_failing) {
+        (true, _) => client::CALL_TIMEOUT,
+        (false, true) => RESUMED_AFTER,
+        (false, false) => Duration::from_secs(WATCH_SECONDS.into()),
+    }
+}
+
+fn cause(error: watcher::Error) -> kube::Error {
+    match error {
+        watcher::Error::InitialListFailed(cause)
+        | watcher::Error::WatchStartFailed(cause)
+        | watcher::Error::WatchFailed(cause) => cause,
+        watcher::Error::WatchError(status) => kube::Error::Api(status),
+        other => kube::Error::Service(other.into()),
+    }
+}
+
+/// What has been sent, so that repeats are dropped and a relist tells what went meanwhile.
+struct Seen<Id> {
+    known: HashMap<String, Known<Id>>,
+    /// The objects that have faults, and what was last said of each.
+    odd: HashMap<String, String>,
+    reported_odd: usize,
+    unlisted: HashSet<String>,
+    has_listed: bool,
+}
+
 struct Known<Id> {
     uid: Option<String>,
     version: Option<String>,
     id: Id,
 }
 
-/// Sends every change, for ever. No object is kept: `read` takes what is needed, and its id.
-pub async fn watch<K, Id, T>(
-    api: Api<K>,
-    labels: &str,
-    read: impl Fn(K) -> Option<(Id, T)>,
-    send: impl Fn(Watched<Id, T>),
-) where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let config = watcher::Config::default().labels(labels).timeout(WATCH_SECONDS).page_size(PAGE);
-    let mut events = pin!(watcher::watcher(api, config));
-    let mut known: HashMap<String, Known<Id>> = HashMap::new();
-    let mut unlisted = HashSet::new();
-    let mut backoff = BACKOFF.build();
-
-    while let Some(event) = events.next().await {
-        let (object, is_gone) = match event {
-            Ok(Event::Apply(object) | Event::InitApply(object)) => (object, false),
-            Ok(Event::Delete(object)) => (object, true),
-            Ok(Event::Init) => {
-                unlisted = known.keys().cloned().collect();
-                continue;
-            }
-            Ok(Event::InitDone) => {
-                let gone = std::mem::take(&mut unlisted)
-                    .into_iter()
-                    .filter_map(|name| known.remove(&name));
-                gone.for_each(|before| send(Watched::Deleted(before.id)));
-                send(Watched::Listed);
-                continue;
-            }
-            Err(error) => {
-                tracing::warn!(kind = %K::kind(&()), %error, "{}", advice(&error));
-                tokio::time::sleep(backoff.next().unwrap_or_default()).await;
-                continue;
-            }
-        };
-        backoff = BACKOFF.build();
-        let (name, uid, version) = (object.name_any(), object.uid(), object.resource_version());
-        unlisted.remove(&name);
-        if !is_gone && known.get(&name).is_some_and(|before| before.version == version) {
-            continue;
-        }
-        let now = read(object);
-        if let Some(before) =
-            known.remove(&name).filter(|before| before.uid != uid || now.is_none())
-        {
-            send(Watched::Deleted(before.id));
-        }
-        // An object's last state matters too, such as a pod's exit code.
-        let Some((id, value)) = now else { continue };
-        send(Watched::Applied(value));
-        if is_gone {
-            send(Watched::Deleted(id));
-        } else {
-            known.insert(name, Known { uid, version, id });
-        }
+impl<Id> Default for Seen<Id> {
+    fn default() -> Self {
+        let (known, odd, unlisted) = Default::default();
+        Self { known, odd, reported_odd: 0, unlisted, has_listed: false }
     }
 }
 
-fn advice(error: &watcher::Error) -> &'static str {
-    let (watcher::Error::InitialListFailed(cause) | watcher::Error::WatchStartFailed(cause)) =
-        error
-    else {
-        return "a watch broke; resuming it";
-    };
-    match startline_cluster::client::status(cause) {
-        Some(403) => "cannot watch; give the agent the startline chart's Roles",
-        Some(404) => "cannot watch; install the CRDs of the startline chart",
-        _ => "cannot watch; trying again",
+impl<Id: Clone + PartialEq> Seen<Id> {
+    fn begin_list(&mut self) {
+        self.unlisted = self.known.keys().chain(self.odd.keys()).cloned().collect();
+    }
+
+    fn end_list<T>(&mut self, send: impl Fn(Watched<Id, T>)) {
+        for name in std::mem::take(&mut self.unlisted) {
+            self.odd.remove(&name);
+            self.known.remove(&name).into_iter().for_each(|it| send(Watched::Deleted(it.id)));
+        }
+        self.has_listed = true;
+        send(Watched::Listed);
+    }
+
+    fn changed_odd_count(&mut self) -> Option<usize> {
+        let before = std::mem::replace(&mut self.reported_odd, self.odd.len());
+        (before != self.odd.len()).then_some(self.odd.len())
+    }
+
+    /// Returns the object's faults, if they are new.
+    fn apply<K: Resource<DynamicType = ()>, T>(
+        &mut self,
+        decoded: Decoded<K>,
+        is_gone: bool,
+        read: impl Fn(K, &mut Vec<String>) -> Option<(Id, T)>,
+        send: impl Fn(Watched<Id, T>),
+    ) -> Option<News> {
+        let reference = decoded.object_ref(&());
+        let (name, uid, version) = (decoded.name_any(), decoded.uid(), decoded.resource_version());
+        self.unlisted.remove(&name);
+        if !is_gone && self.known.get(&name).is_some_and(|before| before.version == version) {
+            return None;
+        }
+        let Decoded { object, mut faults } = decoded;
+        let now = object.ok().and_then(|object| read(object, &mut faults));
+        let is_same = |it: &Known<Id>| it.uid == uid && now.iter().any(|(id, _)| *id == it.id);
+        if let Some(before) = self.known.remove(&name).filter(|before| !is_same(before)) {
+            send(Watched::Deleted(before.id));
+        }
+        // An object's last state matters too, such as a pod's exit code.
+        if let Some((id, value)) = now {
+            send(Watched::Applied(value));
+            if is_gone {
+                send(Watched::Deleted(id));
+            } else {
+                self.known.insert(name.clone(), Known { uid, version, id });
+            }
+        }
+        let said = self.odd.remove(&name);
+        let fault = faults.into_iter().next().filter(|_| !is_gone)?;
+        self.odd.insert(name, fault.clone());
+        (said.as_ref() != Some(&fault)).then(|| News::Unreadable(reference.into(), fault))
     }
 }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
-use jiff::Timestamp;
-use startline_model::{CallError, Reason, RunnerName, SetKey};
+use k8s_openapi::api::core::v1::Secret;
+use startline_model::{CallError, Reason, RunnerName, SetKey, calls::ApiCall};
 use startline_observe::{Recipe, connection::naming};
-use startline_planner::{Action, Done, Event, Outcome, Permit, Step, Warning};
+use startline_planner::{
+    Action, Change, Done, Event, Outcome, Permit, Registration, Step, Warning,
+};
 use tokio::{sync::Semaphore, task::JoinError};
 
 use super::Leadership;
 use crate::{
-    status::Written,
+    status::{Note, Written, publish},
     steps::{self, Access, Account, check, claims, pods, runners},
 };
 
@@ -19,15 +21,18 @@ const CHECKS_AT_ONCE: usize = 8;
 
 /// What a task returns.
 pub enum Finished {
-    Step(Outcome),
+    Step(ApiCall, Outcome),
+    /// A check, with the clients that work.
     Check(Outcome, Access),
+    /// A registration, with the Secret that its pod needs.
+    Registration(Outcome, Box<Secret>),
     Status(Written),
     Event,
 }
 
 impl Leadership {
     pub(super) fn dispatch(&mut self, step: Step) {
-        let context = self.context.clone();
+        let (context, reporter, call) = (self.context.clone(), self.reporter.clone(), step.call());
         let outcome = match step {
             Step::Tell(warning) => return self.record_warning(&warning),
             Step::Check { key, connection, set } => return self.check(key, connection, set),
@@ -37,16 +42,23 @@ impl Leadership {
             }
             .boxed(),
             Step::ReleaseClaim(claim) => async move {
-                let done = claims::release(&context, &claim).await;
+                let done = reporter.watching(call, claims::release(&context, &claim)).await.is_ok();
                 Outcome::ClaimReleased { key: claim.key, done }
             }
             .boxed(),
+            Step::WriteBudget { key, claim_uid } => async move {
+                let result = claims::write_budget(&context, &key, &claim_uid).await;
+                Outcome::BudgetWritten { key, result }
+            }
+            .boxed(),
             Step::DeleteTarget { job, version } => async move {
-                steps::delete_target(&context, &job, version).await;
+                _ = reporter.watching(call, steps::delete_target(&context, &job, version)).await;
                 Outcome::TargetDeleted(job)
             }
             .boxed(),
             Step::Audit { key, ticket: permit } => {
+                // The configs of runners that went before they were stored.
+                self.configs.retain(|(key, name), _| self.planner.awaits_config(key, name));
                 let account = self.account(&key, &permit);
                 let list = async move {
                     let (_, Account { client, secret, .. }) = account?;
@@ -56,20 +68,39 @@ impl Leadership {
             }
             Step::Runner { key, name, action } => {
                 let done = self.act(key.clone(), name.clone(), action);
-                done.map(|result| Outcome::Runner { key, name, result }).boxed()
+                self.calls.spawn(done.map(move |(result, config)| {
+                    let outcome = Outcome::Runner { key, name, result };
+                    match config {
+                        Some(config) => Finished::Registration(outcome, config.into()),
+                        None => Finished::Step(call, outcome),
+                    }
+                }));
+                return;
             }
         };
-        self.calls.spawn(outcome.map(Finished::Step));
+        self.calls.spawn(outcome.map(move |outcome| Finished::Step(call, outcome)));
     }
 
-    fn act(&self, key: SetKey, name: RunnerName, action: Action) -> BoxFuture<'static, Done> {
+    /// A registration also yields its pod's Secret.
+    fn act(
+        &self,
+        key: SetKey,
+        name: RunnerName,
+        action: Action,
+    ) -> BoxFuture<'static, (Done, Option<Secret>)> {
         let context = self.context.clone();
-        match action {
+        let done = match action {
             Action::Create { set, claim_uid } => {
                 let recipe = self.recipe(&set);
-                async move { pods::create(&context, &key, &name, &claim_uid, &recipe?.blueprint).await }
-                    .map(Done::Created)
-                    .boxed()
+                async move {
+                    match recipe {
+                        Ok(it) => {
+                            pods::create(&context, &key, &name, &claim_uid, &it.blueprint).await
+                        }
+                        Err(error) => Done::Created(Err(error)),
+                    }
+                }
+                .boxed()
             }
             Action::Register { set, pod_uid, ticket: permit } => {
                 let (recipe, account) = (self.recipe(&set), self.account(&key, &permit));
@@ -81,10 +112,16 @@ impl Leadership {
                         pod_uid: &pod_uid,
                         recipe: &recipe,
                     };
-                    let registered = runners::register(&context, &access, &account, runner).await;
+                    let registered = runners::register(&access, &account, runner).await;
                     registered.inspect(|_| context.metrics.runner_started(&set))
                 };
-                register.map(|result| Done::Registered(permit, result)).boxed()
+                let done = register.map(|result| match result {
+                    Ok((id, config)) => {
+                        (Done::Registered(permit, Ok(Registration::new(id))), Some(config))
+                    }
+                    Err(error) => (Done::Registered(permit, Err(error)), None),
+                });
+                return done.boxed();
             }
             Action::LookUp { id, ticket: permit } => {
                 let account = self.account(&key, &permit);
@@ -94,9 +131,7 @@ impl Leadership {
                 };
                 look_up.map(|result| Done::LookedUp(permit, result)).boxed()
             }
-            Action::ReadLog => {
-                async move { Done::LogRead(pods::read_log(&context, &name).await) }.boxed()
-            }
+            Action::ReadLog => async move { pods::read_log(&context, &name).await }.boxed(),
             Action::Deregister { id, ticket: permit } => {
                 let account = self.account(&key, &permit);
                 let deregister = async move {
@@ -108,12 +143,12 @@ impl Leadership {
                 };
                 deregister.map(|result| Done::Deregistered(permit, result)).boxed()
             }
-            Action::Change(change) => async move {
-                let effect = pods::change(&context, &name, &change).await;
-                Done::Changed(change, effect)
+            Action::Change(change) => {
+                let config = self.configs.get(&(key.clone(), name.clone())).cloned();
+                async move { pods::change(&context, (&key, &name), change, config).await }.boxed()
             }
-            .boxed(),
-        }
+        };
+        done.map(|done| (done, None)).boxed()
     }
 
     fn check(&mut self, key: SetKey, connection: String, set: Option<String>) {
@@ -134,8 +169,17 @@ impl Leadership {
         if self.sets.contains_key(set) {
             self.context.metrics.failure(set, reason);
         }
-        if let Some(event) = self.statuses.warn(set, reason, message, Timestamp::now()) {
-            self.calls.spawn(event.map(|()| Finished::Event));
+        let note = self.statuses.warn(set, reason, message, self.clock.now());
+        self.record_events(note);
+    }
+
+    pub(super) fn record_events(&mut self, notes: impl IntoIterator<Item = Note>) {
+        for note in notes {
+            let (context, reporter) = (self.context.clone(), self.reporter.clone());
+            self.calls.spawn(async move {
+                _ = reporter.watching(ApiCall::RecordEvent, publish::event(&context, note)).await;
+                Finished::Event
+            });
         }
     }
 
@@ -144,8 +188,28 @@ impl Leadership {
         // cluster.
         let outcome = match finished.expect("a call panicked") {
             Finished::Event => return,
-            Finished::Status(written) => return self.statuses.written(written, Timestamp::now()),
-            Finished::Step(outcome) => outcome,
+            Finished::Status(written) => {
+                let notes = self.statuses.written(written, self.clock.now());
+                return self.record_events(notes);
+            }
+            Finished::Step(call, outcome) => {
+                self.count_failure(call, &outcome);
+                if let Outcome::Runner {
+                    key,
+                    name,
+                    result: Done::Changed(Change::StoreConfig, _),
+                } = &outcome
+                {
+                    self.configs.remove(&(key.clone(), name.clone()));
+                }
+                outcome
+            }
+            Finished::Registration(outcome, config) => {
+                if let Outcome::Runner { key, name, .. } = &outcome {
+                    self.configs.insert((key.clone(), name.clone()), *config);
+                }
+                outcome
+            }
             Finished::Check(outcome, access) => {
                 if let Some(key) = outcome.key().filter(|_| !access.accounts.is_empty()) {
                     self.access.insert(key.clone(), Arc::new(access));
@@ -153,9 +217,6 @@ impl Leadership {
                 outcome
             }
         };
-        if let Some((key, error)) = outcome.key().zip(outcome.error()) {
-            self.log_failure(key, error);
-        }
         let access = outcome.key().and_then(|key| self.access.get(key).cloned());
         for account in access.iter().flat_map(|access| &access.accounts) {
             let rate = account.client.rate();
@@ -165,9 +226,14 @@ impl Leadership {
         self.handle(Event::StepFinished(outcome));
     }
 
-    fn log_failure(&self, key: &SetKey, error: &CallError) {
+    fn count_failure(&self, call: ApiCall, outcome: &Outcome) {
+        let Some((key, error)) = outcome.key().zip(outcome.error()) else { return };
         let set = self.planner.holder(key);
-        tracing::warn!(%key, set, error = %error, "a call failed");
+        // A call to the API server was logged when it was made.
+        if call.is_to_github() {
+            tracing::info_span!("set", %key, set)
+                .in_scope(|| self.context.call_failed(call, error));
+        }
         let reason = match error {
             CallError::NeedsOperator(problem) => problem.reason,
             CallError::WaitUntil(_) => Reason::RateLimited,

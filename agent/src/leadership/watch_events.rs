@@ -19,7 +19,7 @@ impl Leadership {
             | WatchEvent::Secret(Watched::Listed)
             | WatchEvent::ConfigMap(Watched::Listed) => _ = self.listed.insert(kind),
             WatchEvent::Set(_) if self.mode == Mode::Drain => {}
-            WatchEvent::Set(Watched::Applied(object)) => self.apply_set(&object),
+            WatchEvent::Set(Watched::Applied((object, faults))) => self.apply_set(&object, &faults),
             WatchEvent::Set(Watched::Deleted(name)) => {
                 self.sets.remove(&name);
                 self.statuses.forget(&name);
@@ -51,16 +51,22 @@ impl Leadership {
             WatchEvent::ConfigMap(Watched::Applied(name) | Watched::Deleted(name)) => {
                 self.check_again(|connection| connection.names_config_map(&name));
             }
-            WatchEvent::Crds(missing) => self.statuses.crds_lack(&missing),
+            WatchEvent::Budget(Watched::Applied((key, owner))) => {
+                self.handle(Event::BudgetChanged { key: &key, intact_owner: owner.as_deref() });
+            }
+            WatchEvent::Budget(Watched::Deleted(key)) => {
+                self.handle(Event::BudgetChanged { key: &key, intact_owner: None });
+            }
+            WatchEvent::Budget(Watched::Listed) => {}
         }
     }
 
-    fn apply_set(&mut self, object: &ScaleSet) {
+    fn apply_set(&mut self, object: &ScaleSet, faults: &[String]) {
         // Most changes to a set are our own writes to its status.
         if self.statuses.is_current(object) {
-            return;
+            return self.statuses.observe(object);
         }
-        let view = SetView::new(object);
+        let view = SetView::with_faults(object, faults);
         self.statuses.put(object, view.as_ref().ok().map(|view| view.set.route.key.clone()));
         match &view {
             Ok(view) => self.handle(Event::SetApplied(view.set.clone())),
@@ -73,8 +79,7 @@ impl Leadership {
         for view in self.sets.values().flatten() {
             let is_held = self.planner.holder(&view.set.route.key) == Some(&view.set.route.name);
             if is_held && view.connection.as_ref().is_some_and(&is_affected) {
-                self.planner
-                    .handle(Event::ReferenceChanged(&view.set.route.key), jiff::Timestamp::now());
+                self.planner.handle(Event::ReferenceChanged(&view.set.route.key), self.clock.now());
             }
         }
     }

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use startline_cluster::{CRDS_CURRENT, ISOLATED, READY, SCALING, STALLED, ScaleSetStatus};
+use startline_cluster::{
+    CONFIGURED, CRDS_CURRENT, DRAINS_GUARDED, ISOLATED, MAINTAINED, READY, SCALING, STALLED,
+    ScaleSetStatus,
+};
 use startline_model::{Problem, Reason, text::printable};
 use startline_planner::Report;
 
@@ -14,6 +17,9 @@ pub struct Findings<'a> {
     pub exposed: bool,
     /// A setting that does not have the effect that it seems to.
     pub ignored: Option<&'a str>,
+    /// What the spec asks for in vain, besides what the report says.
+    pub misconfiguration: Option<&'a Problem>,
+    pub left_behind: Option<&'a Problem>,
     pub crds: Option<&'a Problem>,
 }
 
@@ -70,7 +76,7 @@ fn with_stalled(mut conditions: Vec<Condition>, before: &ScaleSetStatus) -> Vec<
 /// A condition's type, its message when true, and what makes it false.
 type Verdict = (&'static str, String, Option<Problem>);
 
-fn verdicts(findings: &Findings) -> [Verdict; 4] {
+fn verdicts(findings: &Findings) -> [Verdict; 7] {
     let report = findings.report.ok();
     let problem =
         findings.report.map_or_else(|problem| Some(problem.clone()), |r| r.problem.clone());
@@ -85,6 +91,12 @@ fn verdicts(findings: &Findings) -> [Verdict; 4] {
                        the GitHub credentials too; set runnerNamespace in the startline chart";
         Problem::new(Reason::CredentialsExposed, message)
     });
+    let misconfiguration = findings.misconfiguration.or_else(|| report?.misconfiguration.as_ref());
+    let unguarded = report.and_then(|report| report.unguarded.as_ref()).map(|it| {
+        let message = format!("a drain could evict running jobs, since the agent {}", it.message);
+        Problem::new(it.reason, message)
+    });
+    let neglect = report.and_then(|report| report.neglect.as_ref()).or(findings.left_behind);
     [
         (READY, ready, problem),
         (SCALING, "no job waits for more than a pod's start".into(), hold),
@@ -94,6 +106,9 @@ fn verdicts(findings: &Findings) -> [Verdict; 4] {
             "the CRDs have every field that the agent knows".into(),
             findings.crds.cloned(),
         ),
+        (CONFIGURED, "the set follows all of its spec".into(), misconfiguration.cloned()),
+        (DRAINS_GUARDED, "a drain waits for running jobs".into(), unguarded),
+        (MAINTAINED, "runners are recorded and cleaned up".into(), neglect.cloned()),
     ]
 }
 
@@ -111,7 +126,9 @@ pub fn changes<'a>(before: &ScaleSetStatus, after: &'a ScaleSetStatus) -> Vec<&'
             }
             None => now.status == "False" || now.type_ == READY,
         };
-        is_new && !mirrors_ready(after, &now.type_)
+        // Where Events are refused, that Event would make the condition false again.
+        let is_muted = now.type_ == MAINTAINED && now.status == "True";
+        is_new && !is_muted && !mirrors_ready(after, &now.type_)
     };
     after.conditions.iter().filter(is_news).collect()
 }
@@ -145,6 +162,8 @@ mod tests {
             report: Err(&problem),
             exposed: false,
             ignored: None,
+            misconfiguration: None,
+            left_behind: None,
             crds: None,
         };
         status(&findings, before, at(second))

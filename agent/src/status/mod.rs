@@ -1,7 +1,7 @@
 //! Keeps every set's status and metrics current, with at most one write a second for each.
 
 mod compose;
-mod publish;
+pub mod publish;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,17 +10,19 @@ use std::{
 
 use futures::{FutureExt, future::BoxFuture};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::Condition};
 use kube::{Resource, ResourceExt, runtime::events::EventType};
 use startline_cluster::{ScaleSet, ScaleSetStatus, pod::Caveat};
-use startline_model::{Problem, Reason, SetKey, budget::Pace};
+use startline_model::{CallError, Problem, Reason, SetKey, budget::Pace, calls::ApiCall};
 use startline_observe::SetView;
 use startline_planner::Planner;
 
 use crate::context::Context;
 use compose::Findings;
+pub use publish::Note;
 
 const BETWEEN_WRITES: SignedDuration = SignedDuration::from_secs(1);
+const MAX_BACKOFF: SignedDuration = SignedDuration::from_secs(30);
 /// How many warning Events one set may get in a period. The log and the metrics have every failure.
 const WARNINGS: (usize, SignedDuration) = (10, SignedDuration::from_mins(1));
 
@@ -31,6 +33,9 @@ pub struct StatusWriter {
     /// The sets whose status may be out of date, by when they may be looked at.
     stale: BTreeSet<(Timestamp, String)>,
     crds: Option<Problem>,
+    left_behind: Option<Problem>,
+    /// Of the Events on objects other than sets.
+    other_warnings: Pace,
 }
 
 #[derive(Default)]
@@ -38,28 +43,42 @@ struct Entry {
     reference: ObjectReference,
     generation: Option<i64>,
     key: Option<SetKey>,
-    /// What the API server has.
+    /// What we last wrote, or found at first.
     status: ScaleSetStatus,
+    /// What the watch has shown since the last review, which someone else may have written.
+    watched: Option<ScaleSetStatus>,
     not_before: Timestamp,
     writing: bool,
+    /// Writes that failed in a row.
+    failures: u32,
     warnings: Pace,
 }
 
 pub struct Written {
     set: ObjectReference,
-    /// `None` if the write failed.
-    status: Option<ScaleSetStatus>,
+    status: Result<ScaleSetStatus, CallError>,
 }
 
 impl StatusWriter {
     pub fn new(context: Arc<Context>) -> Self {
-        let (entries, by_key, stale) = Default::default();
-        Self { context, entries, by_key, stale, crds: None }
+        let (entries, by_key, stale, other_warnings) = Default::default();
+        Self { context, entries, by_key, stale, crds: None, left_behind: None, other_warnings }
     }
 
     pub fn is_current(&self, set: &ScaleSet) -> bool {
         let entry = self.entries.get(&set.name_any());
         entry.is_some_and(|entry| entry.generation == set.metadata.generation)
+    }
+
+    /// Takes in a set whose spec has not changed.
+    pub fn observe(&mut self, set: &ScaleSet) {
+        let Some(entry) = self.entries.get_mut(&set.name_any()) else { return };
+        let status = set.status.clone().unwrap_or_default();
+        let is_news = status != entry.status;
+        entry.watched = Some(status);
+        if is_news {
+            self.touch(set.name_any());
+        }
     }
 
     pub fn put(&mut self, set: &ScaleSet, key: Option<SetKey>) {
@@ -96,6 +115,13 @@ impl StatusWriter {
         }
     }
 
+    pub fn runners_left_behind(&mut self, problem: Option<Problem>) {
+        if problem != self.left_behind {
+            self.left_behind = problem;
+            self.touch_all();
+        }
+    }
+
     pub fn touch_key(&mut self, key: &SetKey) {
         for name in self.by_key.get(key).cloned().unwrap_or_default() {
             self.touch(name);
@@ -116,38 +142,53 @@ impl StatusWriter {
         let mut writes = Vec::new();
         while self.next_wake().is_some_and(|time| time <= now) {
             let Some((_, name)) = self.stale.pop_first() else { break };
-            writes.extend(sets.get(&name).and_then(|view| self.review(&name, view, planner, now)));
+            writes.extend(sets.get(&name).and_then(|view| self.review(&name, view, planner)));
         }
         writes
     }
 
-    pub fn written(&mut self, Written { set, status }: Written, now: Timestamp) {
-        let name = set.name.unwrap_or_default();
-        if let Some(entry) =
-            self.entries.get_mut(&name).filter(|entry| entry.reference.uid == set.uid)
-        {
-            if let Some(status) = status {
-                entry.status = status;
+    /// Returns the Events that the write deserves.
+    pub fn written(&mut self, Written { set, status }: Written, now: Timestamp) -> Vec<Note> {
+        let name = set.name.clone().unwrap_or_default();
+        let entry = self.entries.get_mut(&name).filter(|entry| entry.reference.uid == set.uid);
+        let Some(entry) = entry else { return Vec::new() };
+        entry.failures = if status.is_ok() { 0 } else { entry.failures + 1 };
+        let pause = BETWEEN_WRITES * (1 << entry.failures.saturating_sub(1).min(5));
+        (entry.writing, entry.not_before) = (false, now + pause.min(MAX_BACKOFF));
+        let notes = match status {
+            Ok(after) => {
+                let before = std::mem::replace(&mut entry.status, after);
+                compose::changes(&before, &entry.status)
+                    .into_iter()
+                    .map(|it| note(&set, it))
+                    .collect()
             }
-            (entry.writing, entry.not_before) = (false, now + BETWEEN_WRITES);
-            self.touch(name);
-        }
+            // The set cannot show this in its status.
+            Err(error) if entry.failures == 1 => {
+                let Problem { reason, message } = ApiCall::WriteStatus.problem(&error);
+                Vec::from_iter(self.warn(&name, reason.as_str(), &message, now))
+            }
+            Err(_) => Vec::new(),
+        };
+        self.touch(name);
+        notes
     }
 
-    /// The call that records a warning on a set, unless it has had too many lately.
-    pub fn warn(
+    /// A warning Event on a set, unless it has had too many lately.
+    pub fn warn(&mut self, set: &str, reason: &str, message: &str, now: Timestamp) -> Option<Note> {
+        let entry = self.entries.get_mut(set)?;
+        warning(&mut entry.warnings, entry.reference.clone(), reason, message, now)
+    }
+
+    /// The same on any other object.
+    pub fn warn_about(
         &mut self,
-        set: &str,
-        reason: &'static str,
+        object: ObjectReference,
+        reason: &str,
         message: &str,
         now: Timestamp,
-    ) -> Option<BoxFuture<'static, ()>> {
-        let (entry, (most, per)) = (self.entries.get_mut(set)?, WARNINGS);
-        entry.warnings.allows(most, per, now).ok()?;
-        entry.warnings.end(true, now);
-        let (context, set, message) =
-            (self.context.clone(), entry.reference.clone(), message.to_owned());
-        Some(async move { publish::event(&context, &set, EventType::Warning, reason, &message).await }.boxed())
+    ) -> Option<Note> {
+        warning(&mut self.other_warnings, object, reason, message, now)
     }
 
     fn review(
@@ -155,7 +196,6 @@ impl StatusWriter {
         name: &str,
         view: &Result<SetView, Problem>,
         planner: &Planner,
-        now: Timestamp,
     ) -> Option<BoxFuture<'static, Written>> {
         let entry = self.entries.get_mut(name).filter(|entry| !entry.writing)?;
         let report = planner.report(name).filter(|report| report.settled);
@@ -175,18 +215,25 @@ impl StatusWriter {
                     Caveat::Exposed(_) => None,
                 })
             }),
+            misconfiguration: view.as_ref().ok().and_then(|view| view.misconfiguration.as_ref()),
+            left_behind: self.left_behind.as_ref(),
             crds: self.crds.as_ref(),
         };
-        let after = compose::status(&findings, &entry.status, now);
+        let after = compose::status(&findings, &entry.status, Timestamp::now());
         let problems: Vec<Reason> =
             after.conditions.iter().filter_map(|c| Some(after.problem(&c.type_)?.reason)).collect();
         self.context.metrics.report(name, report.as_ref(), &problems);
-        if after == entry.status {
+        let stored = entry.watched.take().unwrap_or_else(|| entry.status.clone());
+        if after == entry.status && after == stored && entry.failures == 0 {
             return None;
         }
         entry.writing = true;
-        let (set, before) = (entry.reference.clone(), entry.status.clone());
-        Some(write(self.context.clone(), set, before, after).boxed())
+        let (context, set) = (self.context.clone(), entry.reference.clone());
+        let write = async move {
+            let status = publish::status(&context, &set, &stored, &after).await.map(|()| after);
+            Written { set, status }
+        };
+        Some(write.boxed())
     }
 
     fn touch(&mut self, name: String) {
@@ -196,7 +243,7 @@ impl StatusWriter {
         }
     }
 
-    fn touch_all(&mut self) {
+    pub fn touch_all(&mut self) {
         for name in Vec::from_iter(self.entries.keys().cloned()) {
             self.touch(name);
         }
@@ -210,20 +257,22 @@ impl StatusWriter {
     }
 }
 
-async fn write(
-    context: Arc<Context>,
-    set: ObjectReference,
-    before: ScaleSetStatus,
-    after: ScaleSetStatus,
-) -> Written {
-    if !publish::status(&context, &set, &before, &after).await {
-        return Written { set, status: None };
-    }
-    for change in compose::changes(&before, &after) {
-        let reason = &change.reason;
-        let type_ = if change.status == "False" { EventType::Warning } else { EventType::Normal };
-        tracing::info!(set = set.name, condition = change.type_, reason, "{}", change.message);
-        publish::event(&context, &set, type_, reason, &change.message).await;
-    }
-    Written { set, status: Some(after) }
+fn warning(
+    pace: &mut Pace,
+    object: ObjectReference,
+    reason: &str,
+    message: &str,
+    now: Timestamp,
+) -> Option<Note> {
+    let (most, per) = WARNINGS;
+    pace.allows(most, per, now).ok()?;
+    pace.end(true, now);
+    Some(Note { object, type_: EventType::Warning, reason: reason.into(), message: message.into() })
+}
+
+fn note(set: &ObjectReference, change: &Condition) -> Note {
+    let (reason, message) = (change.reason.clone(), change.message.clone());
+    tracing::info!(set = set.name, condition = change.type_, reason, "{message}");
+    let type_ = if change.status == "False" { EventType::Warning } else { EventType::Normal };
+    Note { object: set.clone(), type_, reason, message }
 }

@@ -20,7 +20,7 @@ pub async fn check(
     connection: &str,
     recipe: Option<&Recipe>,
 ) -> (Checked, Access) {
-    let template = async { pods::dry_run(context, key, &recipe?.blueprint).await.err() };
+    let template = async { pods::dry_run(context, key, &recipe?.blueprint).await };
     let (template, opened) = join(template, open(context, connection, recipe)).await;
     let (access, mut errors) = opened.unwrap_or_else(|error| (Access::default(), vec![error]));
     for error in &errors {
@@ -33,7 +33,7 @@ pub async fn check(
     let checked = Checked {
         credentials: access.accounts.iter().map(|account| account.budget.clone()).collect(),
         warning,
-        setback: template.map(CallError::from).or(error),
+        setback: template.or(error),
     };
     (checked, access)
 }

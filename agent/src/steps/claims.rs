@@ -1,17 +1,23 @@
-//! Writing and deleting a set's Lease (its claim).
+//! Writing and deleting a set's Lease (its claim), and writing its disruption budget.
 
 use k8s_openapi::{
     api::{coordination::v1::Lease, policy::v1::PodDisruptionBudget},
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
-use kube::api::{DeleteParams, PostParams, Preconditions};
-use startline_cluster::{client, names, pod::disruption_budget};
-use startline_model::{CallError, Problem, Reason, SetKey};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, PostParams, Preconditions},
+};
+use startline_cluster::{Decoded, names, pod::disruption_budget};
+use startline_model::{
+    CallError, SetKey,
+    calls::{Answer, ApiCall},
+};
 use startline_observe::{self as observe};
 use startline_planner::{Claim, ClaimRecord, ClaimWrite};
 
 use super::controller;
-use crate::context::{Context, accept, call};
+use crate::context::{Context, accept};
 
 pub fn owner(key: &SetKey, claim_uid: &str) -> OwnerReference {
     controller::<Lease>(&names::claim(key), claim_uid)
@@ -23,52 +29,78 @@ pub async fn write(
     over: Option<Claim>,
     record: ClaimRecord,
 ) -> Result<ClaimWrite, CallError> {
-    try_write(context, key, over, record).await.map_err(|error| {
-        let cause = client::describe(&error);
-        tracing::warn!(%key, error = cause, "cannot write a claim");
-        if !matches!(client::status(&error), Some(400..=404 | 422)) {
-            return CallError::Retry(cause);
+    let (leases, params) = (context.runners::<Decoded<Lease>>(), PostParams::default());
+    let (name, lease) = (names::claim(key), observe::lease(key, &record, over.as_ref()).into());
+    let read = |lease: Decoded<Lease>| observe::claim(&lease.object.ok()?);
+    let write = async {
+        let result = match &over {
+            None => leases.create(&params, &lease).await,
+            Some(_) => leases.replace(&name, &params, &lease).await,
+        };
+        let refusal = match result {
+            Ok(lease) => return Ok(read(lease).map(ClaimWrite::Written)),
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => status,
+            Err(error) => return Err(error),
+        };
+        // If no one else has written, the refusal would only repeat.
+        let winner = leases.get_opt(&name).await?.and_then(read);
+        let version = |claim: &Option<Claim>| Some(claim.as_ref()?.version.clone());
+        if version(&winner) == version(&over) {
+            return Err(kube::Error::Api(refusal));
         }
-        let message = format!(
-            "cannot create the set's Lease or disruption budget: {cause}; check that namespace {} \
-             exists and that the agent has the startline chart's Roles there",
-            context.settings.runner_namespace
-        );
-        Problem::new(Reason::ClusterRefused, message).into()
-    })
+        Ok(Some(ClaimWrite::Lost(winner)))
+    };
+    let written = context.call(ApiCall::WriteLease, write).await?.flatten();
+    written.ok_or_else(|| CallError::Retry(format!("the Lease {name} cannot be read")))
 }
 
-async fn try_write(
-    context: &Context,
-    key: &SetKey,
-    over: Option<Claim>,
-    record: ClaimRecord,
-) -> kube::Result<ClaimWrite> {
-    let (leases, params) = (context.runners::<Lease>(), PostParams::default());
-    let (name, lease) = (names::claim(key), observe::lease(key, &record, over.as_ref()));
-    let result = match over {
-        None => call(leases.create(&params, &lease)).await.map(Some),
-        Some(_) => accept(404, call(leases.replace(&name, &params, &lease)).await),
-    };
-    let Some(claim) = accept(409, result)?.flatten().as_ref().and_then(observe::claim) else {
-        let winner = call(leases.get_opt(&name)).await?;
-        return Ok(ClaimWrite::Lost(winner.as_ref().and_then(observe::claim)));
-    };
-    // The claim owns the budget, so running jobs keep it through an uninstall.
-    let budget = disruption_budget(key, &owner(key, &claim.uid));
-    accept(409, call(context.runners::<PodDisruptionBudget>().create(&params, &budget)).await)?;
-    Ok(ClaimWrite::Written(claim))
-}
-
-/// Says whether the claim is gone.
-pub async fn release(context: &Context, claim: &Claim) -> bool {
+pub async fn release(context: &Context, claim: &Claim) -> Result<(), CallError> {
     let preconditions = Preconditions { uid: Some(claim.uid.clone()), resource_version: None };
     let params = DeleteParams::background().preconditions(preconditions);
-    let result = call(context.runners::<Lease>().delete(&names::claim(&claim.key), &params)).await;
-    let result = accept(409, accept(404, result));
-    match &result {
-        Ok(_) => tracing::info!(key = %claim.key, set = claim.record.set, "released a claim"),
-        Err(error) => tracing::warn!(error = client::describe(error), "cannot release a claim"),
+    let (leases, name) = (context.runners::<Decoded<Lease>>(), names::claim(&claim.key));
+    let delete = async { accept(409, leases.delete(&name, &params).await) };
+    context.call(ApiCall::DeleteLease, delete).await?;
+    tracing::info!(key = %claim.key, set = claim.record.set, "released a claim");
+    Ok(())
+}
+
+/// The claim owns the budget, so running jobs keep it through an uninstall.
+pub async fn write_budget(
+    context: &Context,
+    key: &SetKey,
+    claim_uid: &str,
+) -> Result<(), CallError> {
+    let wanted = disruption_budget(key, &owner(key, claim_uid));
+    let is_intact = |budget: &Decoded<PodDisruptionBudget>| {
+        let read = budget.object.as_ref().ok().and_then(observe::budget);
+        read.is_some_and(|(_, owner)| owner.as_deref() == Some(claim_uid))
+    };
+    let budgets = context.runners();
+    match context.call(ApiCall::WriteBudget, put(&budgets, wanted, is_intact)).await? {
+        Some(written) if !is_intact(&written) => {
+            let cause = "a mutating admission rule changes it";
+            context.refusal(ApiCall::WriteBudget, Answer::Policy, cause).map_or(Ok(()), Err)
+        }
+        _ => Ok(()),
     }
-    result.is_ok()
+}
+
+/// Not an apply, which would keep what others have added, such as a `maxUnavailable`.
+async fn put(
+    budgets: &Api<Decoded<PodDisruptionBudget>>,
+    mut wanted: PodDisruptionBudget,
+    is_intact: impl Fn(&Decoded<PodDisruptionBudget>) -> bool,
+) -> kube::Result<Decoded<PodDisruptionBudget>> {
+    let (name, params) = (wanted.name_any(), PostParams::default());
+    let exists = match budgets.create(&params, &wanted.clone().into()).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => status,
+        created => return created,
+    };
+    // One that goes just now is a conflict, and not a missing namespace.
+    let present = budgets.get_opt(&name).await?.ok_or(kube::Error::Api(exists))?;
+    if is_intact(&present) {
+        return Ok(present);
+    }
+    wanted.metadata.resource_version = present.resource_version();
+    budgets.replace(&name, &params, &wanted.into()).await
 }

@@ -5,23 +5,13 @@ pub mod claims;
 pub mod pods;
 pub mod runners;
 
-use std::time::Duration;
-
-use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::api::{DeleteParams, Preconditions};
-use startline_cluster::{ScaleTarget, client, pod::ProxySettings};
+use startline_cluster::{Decoded, ScaleTarget, pod::ProxySettings};
 use startline_github::Client;
-use startline_model::{CallError, JobRef};
+use startline_model::{CallError, JobRef, calls::ApiCall};
 
-use crate::context::{Context, accept, call};
-
-/// Four more tries within about 15 seconds.
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(200))
-    .with_factor(4.0)
-    .with_max_delay(Duration::from_secs(10))
-    .with_max_times(4);
+use crate::context::{Context, accept};
 
 /// A key's working credentials, as of its last check that found any.
 #[derive(Default)]
@@ -60,18 +50,14 @@ pub fn controller<K: Resource>(name: &str, uid: &str) -> OwnerReference {
 }
 
 /// Deletes an expired target, unless an event has changed it since `version`.
-pub async fn delete_target(context: &Context, job: &JobRef, version: String) {
+pub async fn delete_target(
+    context: &Context,
+    job: &JobRef,
+    version: String,
+) -> Result<(), CallError> {
     let preconditions = Preconditions { resource_version: Some(version), uid: None };
     let params = DeleteParams::default().preconditions(preconditions);
-    let result = call(context.own::<ScaleTarget>().delete(&job.target_name(), &params)).await;
-    if let Err(error) = accept(409, accept(404, result)) {
-        tracing::warn!(%job, error = client::describe(&error), "cannot delete a target");
-    }
-}
-
-/// Retries one of the few calls that the planner cannot ask for again.
-pub async fn with_retries<F: Future<Output = Result<(), CallError>>>(
-    attempt: impl Fn() -> F,
-) -> Result<(), CallError> {
-    attempt.retry(BACKOFF).when(|error| matches!(error, CallError::Retry(_))).await
+    let (targets, name) = (context.own::<Decoded<ScaleTarget>>(), job.target_name());
+    let delete = async { accept(409, targets.delete(&name, &params).await) };
+    context.call(ApiCall::DeleteTarget, delete).await.map(drop)
 }

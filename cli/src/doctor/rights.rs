@@ -26,7 +26,7 @@ const AGENT_IN_OWN_NAMESPACE: &[Rule] = &[
     ("startline.dev", "scaletargets", None, &["list", "watch", "delete"]),
     ("", "secrets", None, &["get", "list", "watch"]),
     ("", "configmaps", None, &["get", "list", "watch"]),
-    ("coordination.k8s.io", "leases", None, &["create"]),
+    ("coordination.k8s.io", "leases", None, &["create", "list"]),
     ("coordination.k8s.io", "leases", Some(LEADER_LEASE), &["get", "update"]),
     ("events.k8s.io", "events", None, &["create"]),
 ];
@@ -41,7 +41,7 @@ const AGENT_IN_RUNNER_NAMESPACE: &[Rule] = &[
         None,
         &["get", "list", "watch", "create", "update", "delete"],
     ),
-    ("policy", "poddisruptionbudgets", None, &["create"]),
+    ("policy", "poddisruptionbudgets", None, &["get", "list", "watch", "create", "update"]),
 ];
 const FUNCTIONS: &[Rule] = &[
     ("startline.dev", "scalesets", None, &["list"]),

@@ -37,6 +37,11 @@ fn use_signed_integers(schema: &mut Value) {
             schema["format"] = json!("int32");
             schema["maximum"] = json!(i32::MAX);
         }
+        // The API server does not check a format's range.
+        Some("int32") => {
+            schema["minimum"] = json!(i32::MIN);
+            schema["maximum"] = json!(i32::MAX);
+        }
         Some("uint64") => schema["format"] = json!("int64"),
         _ => {}
     }

@@ -2,11 +2,13 @@
 
 pub mod client;
 pub mod crds;
+mod decoded;
 mod deprecated;
 pub mod names;
 pub mod pod;
 mod scale_set;
 pub mod targets;
 
+pub use decoded::Decoded;
 pub use scale_set::*;
 pub use targets::ScaleTarget;

@@ -24,6 +24,9 @@ pub const JOB_ID: &str = "startline.dev/job-id";
 /// Annotation on a ScaleTarget that the sweeper wrote because a webhook delivery was lost.
 pub const RECOVERED: &str = "startline.dev/recovered";
 
+/// Annotation on the leader's Lease: every runner namespace that the install has had, with commas.
+pub const RUNNER_NAMESPACES: &str = "startline.dev/runner-namespaces";
+
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 

@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 
-/// Concurrent calls per credential. GitHub allows 100, and the sweeper and others need room too.
-const MOST_AT_ONCE: usize = 64;
+/// Concurrent calls per credential. GitHub allows 100, and the sweeper and others need room too. It
+/// is more than one set may make, so a set whose calls hang leaves room for the others.
+const MOST_AT_ONCE: usize = 80;
+const CLEAN_UPS_AT_ONCE: usize = 32;
+/// The share of each limit that idle runners leave to jobs, in percent.
+const KEPT_FOR_JOBS: u32 = 20;
 /// GitHub's secondary rate limit is 900 points a minute per endpoint, and a write costs 5.
 const WRITES_A_MINUTE: usize = 180;
 const READS_A_MINUTE: usize = 900;
@@ -97,6 +101,8 @@ impl Pace {
 pub struct Budget {
     rate: Rate,
     paces: [Pace; 4],
+    /// How many of the registrations under way are not sent yet, since their pods come first.
+    reserved: usize,
 }
 
 impl Budget {
@@ -116,24 +122,56 @@ impl Budget {
         self.paces.iter().map(|pace| pace.under_way).sum()
     }
 
+    /// Whether the call may be sent now.
     pub fn allows(&mut self, call: Call, now: Timestamp) -> Result<(), Wait> {
-        let pace = self.paces[call as usize].allows(call.most_a_minute(), MINUTE, now);
+        self.is_within_limits(call, call.most_a_minute(), call.reserve(), now)?;
+        if self.has_room(call) { Ok(()) } else { Err(Wait::CallsInFlight) }
+    }
+
+    /// Whether a registration may be [reserved](Budget::reserve) now, to be sent later.
+    pub fn allows_reservation(&mut self, is_for_job: bool, now: Timestamp) -> Result<(), Wait> {
+        let kept = if is_for_job { 0 } else { KEPT_FOR_JOBS };
+        let a_minute = WRITES_A_MINUTE * (100 - kept as usize) / 100;
+        self.is_within_limits(Call::Register, a_minute, kept, now)
+    }
+
+    /// Counts a registration against the rate limits, but not among the calls in flight.
+    pub fn reserve(&mut self) {
+        self.begin(Call::Register);
+        self.reserved += 1;
+    }
+
+    /// Turns a reservation into a call in flight, which must then be [ended](Budget::end).
+    pub fn redeem(&mut self) {
+        self.reserved = self.reserved.saturating_sub(1);
+    }
+
+    /// Whether one more call may be in flight. Clean-up must leave places for registrations.
+    pub fn has_room(&self, call: Call) -> bool {
+        let most = if call == Call::Register { MOST_AT_ONCE } else { CLEAN_UPS_AT_ONCE };
+        self.under_way().saturating_sub(self.reserved) < most
+    }
+
+    /// `kept` is the share of the hourly budget that the call must leave, in percent.
+    fn is_within_limits(
+        &mut self,
+        call: Call,
+        a_minute: usize,
+        kept: u32,
+        now: Timestamp,
+    ) -> Result<(), Wait> {
+        let pace = self.paces[call as usize].allows(a_minute, MINUTE, now);
         if let Some(until) = self.rate.blocked_until.filter(|until| *until > now) {
             return Err(Wait::Until(until));
         }
         let under_way = self.under_way();
         // GitHub does not say which budget a registration counts against, so all must have room.
         let spent = self.rate.budgets.values().filter(|window| {
-            let reserve = u64::from(window.limit) * u64::from(call.reserve()) / 100;
-            window.reset > now && u64::from(window.remaining) <= reserve + under_way as u64
+            let kept = u64::from(window.limit) * u64::from(kept) / 100;
+            window.reset > now && u64::from(window.remaining) <= kept + under_way as u64
         });
         if let Some(reset) = spent.map(|window| window.reset).max() {
             return Err(Wait::Until(reset));
-        }
-        // Clean-up must leave places for registrations.
-        let most = if call == Call::Register { MOST_AT_ONCE } else { MOST_AT_ONCE / 2 };
-        if under_way >= most {
-            return Err(Wait::CallsInFlight);
         }
         if self.is_limited() { pace } else { Ok(()) }
     }
@@ -178,6 +216,32 @@ mod tests {
         assert_eq!(register_all(&mut budget, at(0)), 180);
         assert_eq!(budget.allows(Call::Register, at(60)), Err(Wait::Until(at(61))));
         assert_eq!(register_all(&mut budget, at(61)), 180);
+    }
+
+    #[test]
+    fn idle_runners_leave_a_fifth_of_each_limit_to_jobs() {
+        let mut budget = budget(5000);
+        while budget.allows_reservation(false, at(0)).is_ok() {
+            budget.reserve();
+        }
+        assert_eq!((budget.reserved, budget.allows_reservation(true, at(0))), (144, Ok(())));
+        assert_eq!(self::budget(1000).allows_reservation(false, at(0)), Err(Wait::Until(at(3600))));
+        assert_eq!(self::budget(1001).allows_reservation(false, at(0)), Ok(()));
+        assert_eq!(self::budget(1).allows_reservation(true, at(0)), Ok(()));
+    }
+
+    #[test]
+    fn reservations_take_no_place_among_the_calls_in_flight() {
+        let mut budget = Budget::default();
+        (0..100).for_each(|_| budget.reserve());
+        let mut in_flight = |count, call| {
+            (0..count).for_each(|_| budget.redeem());
+            budget.allows(call, at(0))
+        };
+        assert_eq!(in_flight(31, Call::Deregister), Ok(()));
+        assert_eq!(in_flight(1, Call::Deregister), Err(Wait::CallsInFlight));
+        assert_eq!(in_flight(47, Call::Register), Ok(()));
+        assert_eq!(in_flight(1, Call::Register), Err(Wait::CallsInFlight));
     }
 
     #[test]

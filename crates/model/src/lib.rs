@@ -5,6 +5,7 @@
 //! planner and the CLI all share this code.
 
 pub mod budget;
+pub mod calls;
 mod deprecated;
 pub mod duration;
 mod fact;
@@ -20,6 +21,7 @@ pub mod runner_log;
 pub mod schedule;
 mod target;
 pub mod text;
+pub mod ties;
 
 pub use budget::{Rate, Window};
 pub use deprecated::*;

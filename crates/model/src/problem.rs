@@ -70,6 +70,25 @@ reasons! {
     JobsStalled,
     /// Pods run, but GitHub does not see their runners.
     RunnersOffline,
+    /// A scheduling gate holds pods back, as Kueue's does.
+    WaitingForAdmission,
+
+    // Configured=False: the set works, but not as its spec says.
+    /// A schedule is left out, or cut to `maxRunners`.
+    InvalidSchedule,
+    OverflowTargetMissing,
+    /// Another set fits one of its labels equally well.
+    AmbiguousLabels,
+    /// Its repository or organization was renamed or transferred.
+    ScopeMoved,
+
+    // Maintained=False, which also takes the reasons of failed calls.
+    /// Runners are still in an earlier runner namespace.
+    RunnersLeftBehind,
+
+    // An Event on the object itself.
+    /// A field of a ScaleTarget cannot be read.
+    Unreadable,
 
     // Isolated=False: a warning.
     /// Jobs can read the Secrets of the namespace that holds the GitHub credentials.

@@ -65,16 +65,42 @@ pub struct Timetable {
 }
 
 impl Timetable {
+    /// Fails if any schedule cannot be followed as it is written.
     pub fn new(usual: Bounds, schedules: &[Schedule]) -> Result<Self, Problem> {
-        let periods = schedules.iter().enumerate().map(|(index, schedule)| {
-            Period::new(usual, schedule).map_err(|(field, cause)| {
-                Problem::new(
-                    Reason::InvalidSpec,
-                    format!("spec.schedules[{index}].{field}: {cause}"),
-                )
-            })
-        });
-        Ok(Self { usual, periods: periods.collect::<Result<_, _>>()? })
+        match Self::read(usual, schedules) {
+            (timetable, None) => Ok(timetable),
+            (_, Some((fault, _))) => Err(Problem::new(Reason::InvalidSpec, fault)),
+        }
+    }
+
+    /// Follows the schedules as far as it can, and names the first that it cannot follow in full.
+    pub fn best_effort(usual: Bounds, schedules: &[Schedule]) -> (Self, Option<Problem>) {
+        let (timetable, fault) = Self::read(usual, schedules);
+        let message = fault.map(|(fault, meanwhile)| format!("{fault}. Until then {meanwhile}"));
+        (timetable, message.map(|message| Problem::new(Reason::InvalidSchedule, message)))
+    }
+
+    /// With the first fault, and what is done about it.
+    fn read(usual: Bounds, schedules: &[Schedule]) -> (Self, Option<(String, &'static str)>) {
+        let (mut periods, mut first) = (Vec::new(), None);
+        for (index, schedule) in schedules.iter().enumerate() {
+            let fault = match Period::new(usual, schedule) {
+                Ok(period) => {
+                    let cap = period.bounds.min;
+                    periods.push(period);
+                    schedule.min_runners.filter(|min| *min > cap).map(|min| {
+                        let cause =
+                            format!("{min} is above maxRunners, {cap}; raise that here too");
+                        (("minRunners", cause), "maxRunners counts")
+                    })
+                }
+                Err(error) => Some((error, "this schedule is left out")),
+            };
+            first = first.or(fault.map(|((field, cause), meanwhile)| {
+                (format!("spec.schedules[{index}].{field}: {cause}"), meanwhile)
+            }));
+        }
+        (Self { usual, periods }, first)
     }
 
     /// The bounds in force, and when they may change next.
@@ -214,9 +240,6 @@ fn read_bounds(usual: Bounds, schedule: &Schedule) -> Result<Bounds, FieldError>
     let cap = max.unwrap_or(u32::MAX);
     match (schedule.min_runners, schedule.max_runners) {
         (None, None) => Err(("minRunners", "give this or `maxRunners`, or nothing changes".into())),
-        (Some(min), _) if min > cap => {
-            Err(("minRunners", format!("{min} is above maxRunners, {cap}; raise that here too")))
-        }
         (min, _) => Ok(Bounds { min: min.unwrap_or(usual.min).min(cap), max }),
     }
 }

@@ -7,13 +7,14 @@ use kube::Api;
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use startline_cluster::{
-    KeyRef, Proxy, ProxyServer, ScaleSetSpec,
+    Decoded, KeyRef, Proxy, ProxyServer, ScaleSetSpec,
     client::{self, call},
     invalid,
 };
 use startline_github::{Client, Clients, Credential, Network};
 use startline_model::{
     CallError, GithubUrl, Problem, Reason,
+    calls::ApiCall,
     text::{decode, tidy},
 };
 use url::Url;
@@ -103,23 +104,24 @@ impl Opener<'_> {
     }
 
     async fn secret(&self, name: &str, keys: &str) -> Result<BTreeMap<String, Vec<u8>>, CallError> {
-        let secrets = Api::<Secret>::namespaced(self.kube.clone(), self.namespace);
+        let secrets = Api::<Decoded<Secret>>::namespaced(self.kube.clone(), self.namespace);
         let secret = call(secrets.get_opt(name))
             .await
             .map_err(|error| read_error("Secret", name, &error))?;
         let missing =
             format!("there is no Secret {}/{name}; create it with {keys}", self.namespace);
         let secret = secret.ok_or_else(|| Problem::new(Reason::SecretMissing, missing))?;
-        Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
+        let data = secret.object.ok().and_then(|secret| secret.data);
+        Ok(data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
     }
 
     async fn ca(&self, source: Option<&KeyRef>) -> Result<Option<String>, CallError> {
         let Some(KeyRef { name, key }) = source else { return Ok(None) };
-        let maps = Api::<ConfigMap>::namespaced(self.kube.clone(), self.namespace);
+        let maps = Api::<Decoded<ConfigMap>>::namespaced(self.kube.clone(), self.namespace);
         let map = call(maps.get_opt(name))
             .await
             .map_err(|error| read_error("ConfigMap", name, &error))?;
-        let pem = map.and_then(|map| map.data?.remove(key)).ok_or_else(|| {
+        let pem = map.and_then(|map| map.object.ok()?.data?.remove(key)).ok_or_else(|| {
             let namespace = self.namespace;
             let message = format!(
                 "there is no ConfigMap {namespace}/{name} with the key {key:?}; put the CA's PEM there"
@@ -167,15 +169,8 @@ pub fn naming(secret: &str, error: CallError) -> CallError {
 }
 
 fn read_error(kind: &str, name: &str, error: &kube::Error) -> CallError {
-    let cause = format!("cannot read {kind} {name}: {}", client::describe(error));
-    match client::status(error) {
-        Some(401 | 403) => {
-            let message =
-                format!("{cause}; grant the right, as the startline chart does the agent");
-            Problem::new(Reason::ClusterRefused, message).into()
-        }
-        _ => CallError::Retry(cause),
-    }
+    let cause = format!("{kind} {name}: {}", client::describe(error));
+    ApiCall::ReadSecret.error(client::answer(error), &cause).unwrap_or(CallError::Retry(cause))
 }
 
 fn tidy_proxy(proxy: &Proxy) -> Result<Proxy, Problem> {

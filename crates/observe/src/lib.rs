@@ -4,11 +4,13 @@
 //! [`SetView`], [`claim`] and [`pod`] turn a ScaleSet, a Lease and a Pod into the planner's inputs,
 //! without I/O. [`connection`] reads a set's Secrets and makes GitHub clients of them.
 
+mod budget;
 mod claim;
 pub mod connection;
 mod pod;
 mod set;
 
+pub use budget::budget;
 pub use claim::{claim, lease};
 pub use pod::pod;
 pub use set::{Recipe, SetView};

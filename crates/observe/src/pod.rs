@@ -21,17 +21,38 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
     });
     let mut volumes = object.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     let grace = object.metadata.deletion_grace_period_seconds.unwrap_or_default();
+    // A label is easily edited, and an owner is not.
+    let owners = object.owner_references().iter().filter(|owner| owner.kind == "Lease");
+    let label = labels.get(names::KEY).map(String::as_str);
+    let mut keys =
+        owners.filter_map(|owner| owner.name.strip_prefix(names::CLAIM_PREFIX)).chain(label);
+    let key = keys.find_map(SetKey::parse)?;
+    let busy = labels.contains_key(names::BUSY) || annotations.contains_key(names::JOB_ID);
+    let marks = [
+        (labels.get(names::BUSY), "true"),
+        (annotations.get(names::SAFE_TO_EVICT), "false"),
+        (annotations.get(names::DO_NOT_DISRUPT), "true"),
+    ];
+    let is_marked = marks.iter().all(|(value, wanted)| value.is_some_and(|value| value == wanted));
+    let gates = object.spec.iter().flat_map(|spec| spec.scheduling_gates.iter().flatten());
+    let gates = Vec::from_iter(gates.map(|gate| gate.name.as_str())).join(", ");
     Some(Pod {
-        key: SetKey::parse(labels.get(names::KEY)?)?,
+        is_edited: label != Some(key.as_str()) || (busy && !is_marked),
+        lacks_secret: object.status.iter().flat_map(containers).any(|it| lacks_secret(&name, it)),
+        key,
         uid: object.uid()?,
         created: object.creation_timestamp()?.0,
         template: annotations.get(names::TEMPLATE).cloned().unwrap_or_default(),
         runner_id: number(names::RUNNER_ID),
-        busy: labels.contains_key(names::BUSY),
+        busy,
         job_id: number(names::JOB_ID),
         retiring,
         deleting: object.metadata.deletion_timestamp.as_ref().map(|_| grace),
-        state: object.status.as_ref().map_or(PodState::Starting, |status| state(&name, status)),
+        state: match &object.status {
+            _ if !gates.is_empty() => PodState::Gated(gates),
+            Some(status) => state(&name, status),
+            None => PodState::Starting,
+        },
         stops_itself: volumes.any(|volume| volume.name == names::NOTICE_VOLUME),
         disruption: object.status.as_ref().and_then(disruption),
         name,
@@ -83,9 +104,19 @@ fn runner_state(status: &PodStatus) -> Option<&ContainerState> {
     containers.find(|container| container.name == names::RUNNER_CONTAINER)?.state.as_ref()
 }
 
+fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
+}
+
+/// Whether it waits for the Secret that has the pod's name.
+fn lacks_secret(pod: &RunnerName, container: &ContainerStatus) -> bool {
+    container.state.iter().filter_map(|state| state.waiting.as_ref()).any(|waiting| {
+        waiting.reason.as_deref() == Some("CreateContainerConfigError")
+            && waiting.message.iter().any(|message| message.contains(pod.as_str()))
+    })
+}
+
 fn state(name: &RunnerName, status: &PodStatus) -> PodState {
-    let containers =
-        || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let runner = runner_state(status);
     // An eviction's message says more than the exit code that follows from it.
     let cause = |own: Option<&String>| {
@@ -101,13 +132,13 @@ fn state(name: &RunnerName, status: &PodStatus) -> PodState {
     }
     if matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) {
         let code = (status.phase.as_deref() == Some("Succeeded")).then_some(0);
-        let failed = containers().find_map(failure).or_else(|| status.phase.clone());
+        let failed = containers(status).find_map(failure).or_else(|| status.phase.clone());
         return PodState::Ended(Exit { code, cause: cause(failed.as_ref()) });
     }
     if runner.is_some_and(|state| state.running.is_some()) {
         return PodState::Running;
     }
-    if let Some(problem) = containers().find_map(|container| start_problem(name, container)) {
+    if let Some(problem) = containers(status).find_map(|container| start_problem(name, container)) {
         return PodState::Stuck(problem);
     }
     let mut conditions = status.conditions.iter().flatten();
@@ -139,7 +170,7 @@ fn start_problem(pod: &RunnerName, container: &ContainerStatus) -> Option<Proble
             ),
         ),
         // The agent creates a pod before its Secret, so this wait is expected.
-        "CreateContainerConfigError" if detail.contains(pod.as_str()) => return None,
+        _ if lacks_secret(pod, container) => return None,
         "CreateContainerConfigError"
         | "CreateContainerError"
         | "RunContainerError"

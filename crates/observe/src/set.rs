@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use kube::ResourceExt;
 use startline_cluster::{ScaleSet, ScaleSetSpec, invalid, pod::Blueprint};
 use startline_model::{
-    Labels, Problem, Scope, SetKey, duration,
+    Labels, Problem, Reason, Scope, SetKey, duration,
     routing::Route,
     schedule::{Bounds, Timetable},
 };
@@ -23,6 +23,8 @@ pub struct SetView {
     pub connection: Option<Connection>,
     /// `Some` exactly when `set.policy` is `Ok`.
     pub recipe: Option<Arc<Recipe>>,
+    /// A part of the spec that is left out, while the rest works.
+    pub misconfiguration: Option<Problem>,
 }
 
 /// What it takes to make one of the set's runners.
@@ -34,11 +36,25 @@ pub struct Recipe {
 
 impl SetView {
     pub fn new(object: &ScaleSet) -> Result<Self, Problem> {
+        Self::with_faults(object, &[])
+    }
+
+    /// `faults` are those of [`startline_cluster::Decoded`]. One in the spec stops the set, since the
+    /// field that is missing may be its cap.
+    pub fn with_faults(object: &ScaleSet, faults: &[String]) -> Result<Self, Problem> {
         let route = object.route()?;
+        let bounds = Bounds {
+            min: object.spec.min_runners.unwrap_or_default(),
+            max: object.spec.max_runners,
+        };
+        let (timetable, misconfiguration) = Timetable::best_effort(bounds, &object.spec.schedules);
         let connection = Connection::new(&route.url, &object.spec);
         let parts = connection.clone().and_then(|_| {
+            if let Some(fault) = faults.iter().find(|fault| fault.starts_with("spec.")) {
+                return Err(Problem::new(Reason::InvalidSpec, format!("{fault}; correct it")));
+            }
             let recipe = recipe(&route, &object.spec)?;
-            Ok((policy(&object.spec, &recipe)?, Arc::new(recipe)))
+            Ok((policy(&object.spec, timetable, &recipe)?, Arc::new(recipe)))
         });
         let connection = connection.ok();
         let as_text = connection.as_ref().and_then(|c| serde_json::to_string(c).ok());
@@ -51,6 +67,7 @@ impl SetView {
                 policy: parts.map(|(policy, _)| policy),
             },
             connection,
+            misconfiguration,
         })
     }
 }
@@ -67,7 +84,7 @@ fn recipe(route: &Route, spec: &ScaleSetSpec) -> Result<Recipe, Problem> {
     Ok(Recipe { blueprint, labels: route.labels.clone(), runner_group })
 }
 
-fn policy(spec: &ScaleSetSpec, recipe: &Recipe) -> Result<Policy, Problem> {
+fn policy(spec: &ScaleSetSpec, timetable: Timetable, recipe: &Recipe) -> Result<Policy, Problem> {
     let wait = |field: &str, text: Option<&str>, usual| {
         text.map_or(Ok(usual), duration::parse).map_err(|cause| invalid(field, cause))
     };
@@ -77,9 +94,8 @@ fn policy(spec: &ScaleSetSpec, recipe: &Recipe) -> Result<Policy, Problem> {
             after: wait("overflow.after", overflow.after.as_deref(), OVERFLOW_AFTER)?,
         })
     });
-    let bounds = Bounds { min: spec.min_runners.unwrap_or_default(), max: spec.max_runners };
     Ok(Policy {
-        timetable: Timetable::new(bounds, &spec.schedules)?,
+        timetable,
         scale_down_delay: wait(
             "scaleDownDelay",
             spec.scale_down_delay.as_deref(),

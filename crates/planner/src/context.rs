@@ -12,6 +12,7 @@ use crate::{
     jobs::Jobs,
     permits::{Permit, Permits},
     step::Step,
+    wall_clock::WallClock,
 };
 
 pub struct Context<'a> {
@@ -20,6 +21,7 @@ pub struct Context<'a> {
     permits: &'a mut Permits,
     steps: &'a mut Vec<Step>,
     clock: Clock,
+    wall_clock: WallClock,
     awaits_permit: bool,
 }
 
@@ -29,9 +31,10 @@ impl<'a> Context<'a> {
         jobs: &'a Jobs,
         permits: &'a mut Permits,
         steps: &'a mut Vec<Step>,
-        now: Timestamp,
+        (now, wall_clock): (Timestamp, WallClock),
     ) -> Self {
-        Self { install, jobs, permits, steps, clock: Clock::new(now), awaits_permit: false }
+        let clock = Clock::new(now);
+        Self { install, jobs, permits, steps, clock, wall_clock, awaits_permit: false }
     }
 
     pub fn install(&self) -> &'a Install {
@@ -50,22 +53,46 @@ impl<'a> Context<'a> {
         &mut self.clock
     }
 
+    pub fn wall_clock(&self) -> WallClock {
+        self.wall_clock
+    }
+
+    /// The steps so far, other sets' too.
+    pub fn steps(&self) -> &[Step] {
+        self.steps
+    }
+
     pub fn push(&mut self, step: Step) {
         self.steps.push(step);
     }
 
     /// Asks for a rate-limit permit. Without one, the reconcile is requeued for when there may be
     /// one.
-    pub fn acquire(
+    pub fn acquire(&mut self, call: Call, credentials: &[String]) -> Result<Permit, Wait> {
+        self.permits.acquire(call, credentials, self.now()).inspect_err(|wait| self.wait(*wait))
+    }
+
+    /// See [`Permits::reserve`].
+    pub fn reserve(
         &mut self,
-        call: Call,
         credentials: &[String],
         scope: Option<&GithubUrl>,
+        is_for_job: bool,
     ) -> Result<Permit, Wait> {
-        self.permits.acquire(call, credentials, scope, self.now()).inspect_err(|wait| match wait {
+        let permit = self.permits.reserve(credentials, scope, is_for_job, self.now());
+        permit.inspect_err(|wait| self.wait(*wait))
+    }
+
+    /// See [`Permits::redeem`].
+    pub fn redeem(&mut self, permit: Permit) -> Result<Permit, Permit> {
+        self.permits.redeem(permit).inspect_err(|_| self.wait(Wait::CallsInFlight))
+    }
+
+    fn wait(&mut self, wait: Wait) {
+        match wait {
             Wait::CallsInFlight => self.awaits_permit = true,
-            Wait::Until(time) => self.clock.requeue_at(Some(*time)),
-        })
+            Wait::Until(time) => self.clock.requeue_at(Some(time)),
+        }
     }
 
     pub fn release_unused(&mut self, permit: &Permit) {

@@ -1,6 +1,7 @@
 //! What the planner is told.
 
-use startline_model::{JobRef, Rate, RunnerName, SetKey, Target};
+use jiff::{SignedDuration, Timestamp};
+use startline_model::{CallError, JobRef, Rate, RunnerName, SetKey, Target, calls::ApiCall};
 
 use crate::{
     input::{Claim, Pod, Set},
@@ -21,6 +22,12 @@ pub enum Event<'a> {
         key: &'a SetKey,
         uid: &'a str,
     },
+    /// A set's disruption budget was written or deleted. If it is as it should be, `intact_owner`
+    /// is the uid of the Lease that owns it.
+    BudgetChanged {
+        key: &'a SetKey,
+        intact_owner: Option<&'a str>,
+    },
     TargetApplied {
         target: &'a Target,
         version: String,
@@ -38,4 +45,14 @@ pub enum Event<'a> {
         rate: Rate,
     },
     StepFinished(Outcome),
+    /// The end of a call that concerns every set, such as a watch or the deletion of a target.
+    CallFinished {
+        call: ApiCall,
+        began: Timestamp,
+        error: Option<&'a CallError>,
+    },
+    /// The wall clock was set. The planner's own time never jumps, so the two now differ by this.
+    WallClockSet {
+        ahead: SignedDuration,
+    },
 }

@@ -123,6 +123,10 @@ pub struct Pod {
     pub disruption: Option<Disruption>,
     /// Its idle runner exits by itself once the pod is marked retiring.
     pub stops_itself: bool,
+    /// Someone has changed a label or an annotation that we rely on.
+    pub is_edited: bool,
+    /// Its kubelet does not find the Secret with its JIT config.
+    pub lacks_secret: bool,
 }
 
 /// What the cluster does to a pod through no fault of the pod's set.
@@ -141,6 +145,8 @@ pub enum Disruption {
 #[derive(Clone, Debug, PartialEq)]
 pub enum PodState {
     Starting,
+    /// With the names of the scheduling gates that hold it.
+    Gated(String),
     /// With the scheduler's message.
     Unschedulable(String),
     /// It has a node, but will not start.

@@ -1,7 +1,7 @@
 //! The jobs' ScaleTargets, routed to their sets. Counts are kept as jobs come and go, so that an
 //! event costs the same however many jobs are open.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
@@ -101,20 +101,32 @@ pub struct Jobs {
     by_runner: BTreeMap<RunnerName, JobRef>,
     by_expiry: BTreeSet<(Timestamp, JobRef)>,
     deletions_in_flight: usize,
+    /// Waiting jobs that no set matches.
+    unrouted: usize,
     /// The sets whose queues changed since [`Jobs::take_changed`].
     changed: BTreeSet<SetKey>,
 }
 
 impl Jobs {
-    pub fn apply(&mut self, target: &Target, version: String, keep: SignedDuration) -> Update {
+    pub fn apply(
+        &mut self,
+        target: &Target,
+        version: String,
+        keep: SignedDuration,
+        now: Timestamp,
+    ) -> Update {
         let (job, phase) = (target.record.job_ref(), target.record.phase());
         let before = self.remove(&job);
         let stalled = before.as_ref().is_some_and(|entry| entry.stalled);
-        let stage = if phase == Phase::Completed { Stage::Completed } else { Stage::Queued };
+        // A runner's time to exit counts from when we heard of its job's end, by our own clock.
+        let since = match before.filter(|entry| entry.phase == Phase::Completed) {
+            _ if phase != Phase::Completed => target.stored.at(Stage::Queued),
+            completed => completed.map_or(now, |entry| entry.since),
+        };
         let entry = Entry {
             details: target.record.job().cloned().unwrap_or_default(),
             phase,
-            since: target.stored.at(stage),
+            since,
             stalled: stalled && phase == Phase::Waiting,
             runner: target.record.runner().and_then(RunnerName::parse),
             expires: target.expires_at(keep),
@@ -148,11 +160,20 @@ impl Jobs {
         }
         self.destinations = destinations;
         self.changed.extend(std::mem::take(&mut self.queues).into_keys());
-        let entries = std::mem::take(&mut self.entries);
-        for (job, entry) in &entries {
-            self.count(job, entry, 1);
+        self.unrouted = 0;
+        // Many jobs ask for the same, and each search compares every set.
+        let (entries, mut routes) = (std::mem::take(&mut self.entries), HashMap::new());
+        for (job, entry) in entries.iter().filter(|(_, entry)| entry.phase == Phase::Waiting) {
+            let Job { repository, enterprise, labels, .. } = &entry.details;
+            let route = routes.entry((&job.host, repository, enterprise, labels));
+            let key = route.or_insert_with(|| self.route(job, &entry.details)).clone();
+            self.count_in(key, job, entry, 1);
         }
         self.entries = entries;
+    }
+
+    pub fn unrouted(&self) -> usize {
+        self.unrouted
     }
 
     pub fn destination(&self, key: &SetKey) -> Option<&Destination> {
@@ -249,12 +270,15 @@ impl Jobs {
 
     /// Adds a waiting job to the queues (`by` 1), or takes it out again (`by` -1).
     fn count(&mut self, job: &JobRef, entry: &Entry, by: isize) {
-        if entry.phase != Phase::Waiting {
-            return;
+        if entry.phase == Phase::Waiting {
+            self.count_in(self.route(job, &entry.details), job, entry, by);
         }
-        let Some(key) = self.route(job, &entry.details) else { return };
+    }
+
+    fn count_in(&mut self, key: Option<SetKey>, job: &JobRef, entry: &Entry, by: isize) {
         let matches = |it: &Destination| it.route.matches(&job.host, &entry.details);
         let shift = |count: &mut usize| *count = count.saturating_add_signed(by);
+        let Some(key) = key else { return shift(&mut self.unrouted) };
         let queue = self.queues.entry(key.clone()).or_default();
         if entry.stalled {
             shift(&mut queue.stalled);

@@ -13,10 +13,12 @@
 //! the same however many there are. To follow the code, start at `ScaleSet::reconcile` in
 //! `set/mod.rs`.
 
+mod advice;
 mod clock;
 mod context;
 mod deprecated;
 mod event;
+mod health;
 mod input;
 mod jobs;
 mod overflow;
@@ -28,6 +30,7 @@ mod runner;
 mod set;
 mod start_queue;
 mod step;
+mod wall_clock;
 mod work_queue;
 
 pub use deprecated::*;

@@ -8,15 +8,19 @@ use std::{
 
 use jiff::Timestamp;
 use startline_model::{
-    CallError, JobRef, ListedRunner, Problem, Rate, Reason, RunnerName, SetKey, Target,
+    CallError, JobRef, ListedRunner, Problem, Rate, RunnerName, SetKey, Target,
+    calls::{ApiCall, Harm},
     routing::Route,
+    ties::ties,
 };
 
 use crate::{
+    advice,
     clock::Clock,
     context::Context,
     event::Event,
-    input::{Install, Set},
+    health::Health,
+    input::{Install, Pod, Set},
     jobs::{Destination, Jobs},
     overflow::Overflows,
     permits::{Permit, Permits},
@@ -24,6 +28,7 @@ use crate::{
     set::{ScaleSet, audit, demand::OtherSets},
     start_queue::StartQueue,
     step::{Outcome, Step},
+    wall_clock::WallClock,
     work_queue::WorkQueue,
 };
 
@@ -37,6 +42,13 @@ pub struct Planner {
     jobs: Jobs,
     /// A ScaleSet object came, went or changed since the jobs were last routed.
     are_routes_stale: bool,
+    /// The sets that tie for a label, by name.
+    ties: BTreeMap<String, Problem>,
+    /// Of the calls that concern every set.
+    health: Health,
+    /// The next deadline that is no set's, such as a target's expiry.
+    own_deadline: Option<Timestamp>,
+    wall_clock: WallClock,
     overflows: Overflows,
     permits: Permits,
     starts: StartQueue,
@@ -57,6 +69,10 @@ impl Planner {
             sets: BTreeMap::new(),
             jobs: Jobs::default(),
             are_routes_stale: false,
+            ties: BTreeMap::new(),
+            health: Health::default(),
+            own_deadline: None,
+            wall_clock: WallClock::default(),
             overflows: Overflows::default(),
             permits: Permits::default(),
             starts: StartQueue::default(),
@@ -79,16 +95,34 @@ impl Planner {
                 self.choose_holder(&key);
             }
             Event::ClaimDeleted { key, uid } => self.enqueue(key).lease_mut().deleted(uid),
+            Event::BudgetChanged { key, intact_owner } => {
+                self.enqueue(key).budget_changed(intact_owner);
+            }
             Event::TargetApplied { target, version } => self.apply_target(target, version, now),
             Event::TargetDeleted(job) => self.jobs.delete(job),
             Event::PodApplied(pod) if pod.name.belongs_to(&self.install.namespace) => {
                 let job = self.jobs.assignment(&pod.name);
+                let pod = Pod { created: self.wall_clock.past(pod.created, now), ..pod };
                 self.enqueue(&pod.key).observe_pod(&pod, job, now);
             }
             Event::PodApplied(_) => {}
             Event::PodDeleted { key, name, uid } => self.enqueue(key).pod_deleted(name, uid),
-            Event::RateObserved { credential, rate } => self.permits.observe(credential, rate),
+            Event::RateObserved { credential, rate } => {
+                self.permits.observe(credential, self.wall_clock.rate(rate));
+            }
             Event::StepFinished(outcome) => self.step_finished(outcome, now),
+            Event::CallFinished { call, began, error } => {
+                let before = self.health.problem(call.harm()).cloned();
+                self.health.began(call, began);
+                self.health.finished(call, error, now);
+                if self.health.problem(call.harm()) != before.as_ref() {
+                    self.changed.extend(self.sets.keys().cloned());
+                }
+            }
+            Event::WallClockSet { ahead } => {
+                self.wall_clock = WallClock::new(ahead);
+                self.queue.add(self.sets.keys().cloned());
+            }
         }
     }
 
@@ -103,8 +137,9 @@ impl Planner {
                 self.reconcile_set(&key, now, &mut steps);
             }
             let was_at_cap = self.starts.is_at_cap();
+            let time = (now, self.wall_clock);
             let mut cx =
-                Context::new(&self.install, &self.jobs, &mut self.permits, &mut steps, now);
+                Context::new(&self.install, &self.jobs, &mut self.permits, &mut steps, time);
             self.changed.extend(self.starts.run(&mut self.sets, &mut cx));
             if self.starts.is_at_cap() == was_at_cap {
                 break;
@@ -113,16 +148,25 @@ impl Planner {
             // back.
             self.queue.add(self.sets.keys().cloned());
         }
-        while let Some((job, version)) = self.jobs.take_expired(now) {
+        let mut clock = Clock::new(now);
+        if self.health.forget_old(|_| false, &mut clock) {
+            self.changed.extend(self.sets.keys().cloned());
+        }
+        while self.jobs.next_expiry().is_some_and(|expiry| clock.reached(expiry))
+            && self.health.admit(ApiCall::DeleteTarget, &mut clock)
+            && let Some((job, version)) = self.jobs.take_expired(now)
+        {
             steps.push(Step::DeleteTarget { job, version });
         }
+        self.own_deadline = clock.next_deadline();
         steps
     }
 
     /// When to reconcile again if nothing happens.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        let deadlines = [self.queue.next_deadline(), self.starts.next_deadline()];
-        deadlines.into_iter().flatten().chain(self.jobs.next_expiry()).min()
+        let deadlines =
+            [self.queue.next_deadline(), self.starts.next_deadline(), self.own_deadline];
+        deadlines.into_iter().flatten().min()
     }
 
     /// Starts no more runners. Starts in progress are finished, since no other process could.
@@ -142,14 +186,28 @@ impl Planner {
         if holder != name {
             return Some(Report::duplicate(key, holder));
         }
-        let report = set.report(&self.jobs, self.starts.throttle(key), &self.install);
-        let missing = set.setup().overflow_to().filter(|to| !self.specs.contains_key(*to));
-        let missing = missing.map(|to| {
-            let message =
-                format!("spec.overflow.to: there is no ScaleSet {to}, so nothing overflows");
-            Problem::new(Reason::InvalidSpec, message)
-        });
-        Some(Report { warning: report.warning.or(missing), ..report })
+        let report =
+            set.report(&self.jobs, self.starts.throttle(key), &self.install, self.wall_clock);
+        let shared = |harm| self.health.problem(harm).cloned();
+        Some(Report {
+            settled: report.settled || self.outage().is_some(),
+            problem: shared(Harm::Starts).or(report.problem),
+            misconfiguration: advice::overflow(&self.specs[name], &self.specs)
+                .or_else(|| self.ties.get(name).cloned()),
+            unguarded: report.unguarded.or(shared(Harm::Drains)),
+            neglect: report.neglect.or(shared(Harm::Upkeep)),
+            ..report
+        })
+    }
+
+    /// What keeps every set from starting runners, such as a watch that is refused.
+    pub fn outage(&self) -> Option<&Problem> {
+        self.health.problem(Harm::Starts)
+    }
+
+    /// How many jobs wait that no set matches.
+    pub fn unrouted_jobs(&self) -> usize {
+        self.jobs.unrouted()
     }
 
     /// The name of the ScaleSet whose runner this is.
@@ -181,13 +239,20 @@ impl Planner {
         self.sets.values().all(ScaleSet::has_only_busy_runners)
     }
 
+    /// Whether the runner's JIT config may still be asked for.
+    pub fn awaits_config(&self, key: &SetKey, name: &RunnerName) -> bool {
+        let runner = self.sets.get(key).and_then(|set| set.runner(name));
+        runner.is_some_and(|runner| runner.registration().is_unstored())
+    }
+
     pub(crate) fn pod_uid(&self, key: &SetKey, name: &RunnerName) -> Option<&str> {
         self.sets.get(key)?.runner(name)?.pod_uid()
     }
 
     fn reconcile_set(&mut self, key: &SetKey, now: Timestamp, steps: &mut Vec<Step>) {
         let Some(set) = self.sets.get_mut(key) else { return };
-        let mut cx = Context::new(&self.install, &self.jobs, &mut self.permits, steps, now);
+        let time = (now, self.wall_clock);
+        let mut cx = Context::new(&self.install, &self.jobs, &mut self.permits, steps, time);
         let others = OtherSets {
             overflow: self.overflows.incoming(key),
             are_at_cap: self.starts.is_at_cap(),
@@ -253,11 +318,13 @@ impl Planner {
         };
         if take(&mut self.are_routes_stale) {
             self.jobs.reroute(self.sets.iter().filter_map(destination).collect());
+            self.ties = ties(self.sets.values().filter_map(|it| Some(&it.setup().spec()?.route)));
         }
     }
 
     fn apply_target(&mut self, target: &Target, version: String, now: Timestamp) {
-        let update = self.jobs.apply(target, version, self.install.timing.keep_completed);
+        let target = self.wall_clock.target(target, now);
+        let update = self.jobs.apply(&target, version, self.install.timing.keep_completed, now);
         let runners_set = update.runner.and_then(|name| {
             let (key, set) = self.sets.iter_mut().find(|(_, set)| set.knows(&name))?;
             set.assign(&name, self.jobs.assignment(&name)?);
@@ -271,14 +338,20 @@ impl Planner {
         }
     }
 
-    fn step_finished(&mut self, outcome: Outcome, now: Timestamp) {
+    fn step_finished(&mut self, mut outcome: Outcome, now: Timestamp) {
+        if let Some(time) = outcome.rate_limited_until() {
+            *time = self.wall_clock.to_steady(*time);
+        }
         match outcome {
             Outcome::ClaimWritten { key, result } => {
-                self.enqueue(&key).lease_mut().written(result, now);
+                self.enqueue(&key).lease_written(result, now);
                 self.choose_holder(&key);
             }
             Outcome::ClaimReleased { key, done } => {
                 self.enqueue(&key).lease_mut().released(done, now)
+            }
+            Outcome::BudgetWritten { key, result } => {
+                self.enqueue(&key).budget_written(result, now)
             }
             Outcome::Checked { key, result } => self.enqueue(&key).credentials_checked(result, now),
             Outcome::Audited { key, ticket: permit, result } => {

@@ -16,6 +16,12 @@ pub struct Report {
     pub hold: Option<Problem>,
     /// What is wrong although the set works, such as one of several credentials.
     pub warning: Option<Problem>,
+    /// Why the set does not work as its spec says: `Configured` is false.
+    pub misconfiguration: Option<Problem>,
+    /// Why a drain could evict its running jobs: `DrainsGuarded` is false.
+    pub unguarded: Option<Problem>,
+    /// What is not recorded or cleaned up: `Maintained` is false.
+    pub neglect: Option<Problem>,
     pub counts: Counts,
     /// Since when the oldest job that is not stalled has waited.
     pub waiting_since: Option<Timestamp>,
@@ -36,6 +42,9 @@ impl Report {
             problem: Some(Problem::new(Reason::Duplicate, message)),
             hold: None,
             warning: None,
+            misconfiguration: None,
+            unguarded: None,
+            neglect: None,
             counts: Counts::default(),
             waiting_since: None,
             busy_for: BTreeMap::new(),

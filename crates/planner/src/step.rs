@@ -2,8 +2,10 @@
 //! exactly one [`Outcome`]. A step that calls GitHub carries a rate-limit [`Permit`] as its
 //! `ticket`.
 
+use jiff::Timestamp;
 use startline_model::{
-    CallError, Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, runner_log::RunnerLog,
+    CallError, Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, calls::ApiCall,
+    runner_log::RunnerLog,
 };
 
 use crate::{
@@ -21,6 +23,11 @@ pub enum Step {
     },
     /// Delete the set's Lease.
     ReleaseClaim(Claim),
+    /// Create the set's disruption budget, or restore it.
+    WriteBudget {
+        key: SetKey,
+        claim_uid: String,
+    },
     /// Read and try the credentials. With a `set`, also find its runner group and try its template.
     Check {
         key: SetKey,
@@ -46,6 +53,42 @@ pub enum Step {
     Tell(Warning),
 }
 
+impl Step {
+    /// Its row in the table of calls and answers.
+    pub fn call(&self) -> ApiCall {
+        match self {
+            Self::WriteClaim { .. } => ApiCall::WriteLease,
+            Self::ReleaseClaim(_) => ApiCall::DeleteLease,
+            Self::WriteBudget { .. } => ApiCall::WriteBudget,
+            Self::Check { .. } => ApiCall::FindGroup,
+            Self::Audit { .. } => ApiCall::ListRunners,
+            Self::DeleteTarget { .. } => ApiCall::DeleteTarget,
+            Self::Tell(_) => ApiCall::RecordEvent,
+            Self::Runner { action, .. } => match action {
+                Action::Create { .. } => ApiCall::CreatePod,
+                Action::Register { .. } => ApiCall::Register,
+                Action::LookUp { .. } => ApiCall::LookUp,
+                Action::ReadLog => ApiCall::ReadLog,
+                Action::Deregister { .. } => ApiCall::Deregister,
+                Action::Change(change) => change.call(),
+            },
+        }
+    }
+
+    /// The set that a failure of this call is shown on. `None` if that is every set, which an
+    /// `Event::CallFinished` then tells.
+    pub fn key(&self) -> Option<&SetKey> {
+        match self {
+            Self::WriteClaim { key, .. }
+            | Self::WriteBudget { key, .. }
+            | Self::Check { key, .. }
+            | Self::Audit { key, .. }
+            | Self::Runner { key, .. } => Some(key),
+            Self::ReleaseClaim(_) | Self::DeleteTarget { .. } | Self::Tell(_) => None,
+        }
+    }
+}
+
 /// A call about one runner.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -54,7 +97,7 @@ pub enum Action {
         set: String,
         claim_uid: String,
     },
-    /// Register the runner, create its Secret, and record its id on the pod.
+    /// Register the runner, and keep its JIT config for [`Change::StoreConfig`].
     Register {
         set: String,
         pod_uid: String,
@@ -77,9 +120,30 @@ pub enum Action {
 /// A write to a runner's pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
+    /// Create its Secret. One that exists already counts as created.
+    StoreConfig,
+    /// Annotate it with its runner's id. That also wakes a kubelet which found no Secret, and would
+    /// look again only some ten seconds later.
+    RecordId(u64),
     MarkBusy(Option<(JobRef, Box<Job>)>),
     MarkRetiring,
+    /// Put back the labels and annotations that someone has changed.
+    RestoreLabels {
+        is_busy: bool,
+    },
     Delete(Grace),
+}
+
+impl Change {
+    pub fn call(&self) -> ApiCall {
+        match self {
+            Self::StoreConfig => ApiCall::CreateSecret,
+            Self::RecordId(_) => ApiCall::RecordRunnerId,
+            Self::MarkBusy(_) | Self::RestoreLabels { is_busy: true } => ApiCall::LabelBusy,
+            Self::MarkRetiring | Self::RestoreLabels { is_busy: false } => ApiCall::LabelPod,
+            Self::Delete(_) => ApiCall::DeletePod,
+        }
+    }
 }
 
 /// The grace period of a deletion, longest first.
@@ -130,6 +194,7 @@ impl Warning {
 pub enum Outcome {
     ClaimWritten { key: SetKey, result: Result<ClaimWrite, CallError> },
     ClaimReleased { key: SetKey, done: bool },
+    BudgetWritten { key: SetKey, result: Result<(), CallError> },
     Checked { key: SetKey, result: Checked },
     Audited { key: SetKey, ticket: Permit, result: Result<Vec<ListedRunner>, CallError> },
     Runner { key: SetKey, name: RunnerName, result: Done },
@@ -141,6 +206,7 @@ impl Outcome {
         match self {
             Self::ClaimWritten { key, .. }
             | Self::ClaimReleased { key, .. }
+            | Self::BudgetWritten { key, .. }
             | Self::Checked { key, .. }
             | Self::Audited { key, .. }
             | Self::Runner { key, .. } => Some(key),
@@ -148,11 +214,31 @@ impl Outcome {
         }
     }
 
-    /// Why a call for a runner or an audit failed.
+    /// Why the call failed. A check has its own error, in [`Checked`].
     pub fn error(&self) -> Option<&CallError> {
         match self {
-            Self::Audited { result, .. } => result.as_ref().err(),
+            Self::ClaimWritten { result: Err(error), .. }
+            | Self::BudgetWritten { result: Err(error), .. }
+            | Self::Audited { result: Err(error), .. } => Some(error),
             Self::Runner { result, .. } => result.error(),
+            _ => None,
+        }
+    }
+
+    /// The time that GitHub's rate limit named, if it refused the call.
+    pub(crate) fn rate_limited_until(&mut self) -> Option<&mut Timestamp> {
+        match self {
+            Self::Checked {
+                result: Checked { setback: Some(CallError::WaitUntil(time)), .. },
+                ..
+            }
+            | Self::Runner {
+                result:
+                    Done::Registered(_, Err(CallError::WaitUntil(time)))
+                    | Done::LookedUp(_, Err(CallError::WaitUntil(time)))
+                    | Done::Deregistered(_, Err(CallError::WaitUntil(time))),
+                ..
+            } => Some(time),
             _ => None,
         }
     }
@@ -181,21 +267,39 @@ pub struct Checked {
 pub enum Done {
     /// With the pod's uid. After `Retry` the pod may or may not exist.
     Created(Result<String, CallError>),
+    /// With the uid of a pod that has a scheduling gate.
+    CreatedBehindGate(String),
     Registered(Permit, Result<Registration, CallError>),
     /// With `None` if the runner is not registered.
     LookedUp(Permit, Result<Option<ListedRunner>, CallError>),
     LogRead(RunnerLog),
     Deregistered(Permit, Result<Removal, CallError>),
     Changed(Change, Effect),
+    /// Like `Changed` with [`Effect::Failed`], but with the cause.
+    ChangeFailed(Change, CallError),
+    LogRefused(CallError),
 }
 
 impl Done {
+    pub(crate) fn call(&self) -> ApiCall {
+        match self {
+            Self::Created(_) | Self::CreatedBehindGate(_) => ApiCall::CreatePod,
+            Self::Registered(..) => ApiCall::Register,
+            Self::LookedUp(..) => ApiCall::LookUp,
+            Self::LogRead(_) | Self::LogRefused(_) => ApiCall::ReadLog,
+            Self::Deregistered(..) => ApiCall::Deregister,
+            Self::Changed(change, _) | Self::ChangeFailed(change, _) => change.call(),
+        }
+    }
+
     pub(crate) fn error(&self) -> Option<&CallError> {
         match self {
             Self::Created(Err(error))
             | Self::Registered(_, Err(error))
             | Self::LookedUp(_, Err(error))
-            | Self::Deregistered(_, Err(error)) => Some(error),
+            | Self::Deregistered(_, Err(error))
+            | Self::ChangeFailed(_, error)
+            | Self::LogRefused(error) => Some(error),
             _ => None,
         }
     }
@@ -204,7 +308,7 @@ impl Done {
     pub(crate) fn permit(&self) -> Option<&Permit> {
         match self {
             Self::Registered(it, _) | Self::LookedUp(it, _) | Self::Deregistered(it, _) => Some(it),
-            Self::Created(_) | Self::LogRead(_) | Self::Changed(..) => None,
+            _ => None,
         }
     }
 }
@@ -212,8 +316,15 @@ impl Done {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Registration {
     pub runner_id: u64,
-    /// Why the JIT config did not reach the pod's Secret.
+    #[deprecated = "`Change::StoreConfig` stores the config, and has its own error"]
     pub undelivered: Option<CallError>,
+}
+
+impl Registration {
+    #[expect(deprecated)]
+    pub fn new(runner_id: u64) -> Self {
+        Self { runner_id, undelivered: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,16 +1,17 @@
 //! The agent's shell around the real planner: lagging watches, and calls that take time, fail,
 //! lose their replies, or are cut short by a crash.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-use startline_model::{CallError, Removal, RunnerName, SetKey};
+use jiff::{SignedDuration, Timestamp};
+use startline_model::{CallError, Problem, Removal, RunnerName, SetKey, calls::ApiCall};
 use startline_planner::{
-    Action, Checked, Done, Effect, Event, Install, Outcome, Permit, Planner, Registration, Step,
-    Timing,
+    Action, Checked, Done, Event, Install, Outcome, Permit, Planner, PodState, Registration,
+    Report, Step, Timing,
 };
 
 use crate::{
+    lasting::{Failure, Victim},
     limits::Endpoint,
     world::{NAMESPACE, World},
 };
@@ -21,11 +22,16 @@ pub enum Watch {
     Claims,
     Targets,
     Pods,
+    Budgets,
 }
 
 #[derive(Default)]
 pub struct Agent {
     pub credentials: usize,
+    /// The sets that have only one of them.
+    pub own_credentials: BTreeMap<SetKey, usize>,
+    /// When each set asked GitHub to register a runner.
+    pub registrations: BTreeMap<SetKey, Vec<Timestamp>>,
     pub max_runners: Option<usize>,
     /// How many seconds the watches are behind, at most.
     pub lag: f64,
@@ -33,9 +39,15 @@ pub struct Agent {
     /// Counts crashes. What an earlier life began has no effect on a later one.
     life: u64,
     /// Each watch keeps its own order, but not that among watches.
-    shown_until: [Timestamp; 4],
+    shown_until: [Timestamp; 5],
     alarms: BTreeSet<Timestamp>,
     names_given: BTreeSet<RunnerName>,
+    /// The registration whose config it holds for each runner.
+    configs: BTreeMap<RunnerName, u64>,
+    /// How far its wall clock is ahead of the true time.
+    wall_ahead: SignedDuration,
+    /// The same for its steady clock, which began at the wall clock's time.
+    steady_ahead: SignedDuration,
 }
 
 impl World {
@@ -43,8 +55,9 @@ impl World {
         let (max_runners, timing) = (self.agent.max_runners, Timing::default());
         let mut planner =
             Planner::new(Install { namespace: NAMESPACE.into(), max_runners, timing });
-        let Self { cluster, now, .. } = self;
-        let mut handle = |event: Event| planner.handle(event, *now);
+        self.agent.steady_ahead = self.agent.wall_ahead;
+        let (cluster, now) = (&self.cluster, self.agents_time());
+        let mut handle = |event: Event| planner.handle(event, now);
         cluster.pods.values().for_each(|machine| handle(Event::PodApplied(machine.pod.clone())));
         cluster.sets.values().for_each(|set| handle(Event::SetApplied(set.clone())));
         cluster.targets.values().for_each(|(target, version)| {
@@ -61,9 +74,27 @@ impl World {
             self.agent.life += 1;
             self.agent.alarms.clear();
             self.agent.names_given.clear();
+            self.agent.configs.clear();
             // A standby waits out the Lease.
             self.after(15.0..=180.0, Self::start_agent);
         }
+    }
+
+    pub fn set_wall_clock(&mut self, ahead: SignedDuration) {
+        self.agent.wall_ahead = ahead;
+        let ahead = ahead - self.agent.steady_ahead;
+        self.tell(|planner, now| planner.handle(Event::WallClockSet { ahead }, now));
+    }
+
+    fn agents_time(&self) -> Timestamp {
+        self.now + self.agent.steady_ahead
+    }
+
+    /// All that the set's conditions and its warning say.
+    pub fn problems(&self, set: &str) -> Vec<Problem> {
+        let report = self.agent.planner.as_ref().and_then(|planner| planner.report(set));
+        let all = |it: Report| [it.problem, it.hold, it.warning, it.unguarded, it.neglect];
+        report.into_iter().flat_map(all).flatten().collect()
     }
 
     /// Lets the agent see a change, late.
@@ -86,14 +117,17 @@ impl World {
     }
 
     fn tell(&mut self, news: impl FnOnce(&mut Planner, Timestamp)) {
+        let now = self.agents_time();
         let Some(planner) = &mut self.agent.planner else { return };
-        news(planner, self.now);
+        news(planner, now);
         self.reconcile();
     }
 
     fn reconcile(&mut self) {
+        let now = self.agents_time();
         let Some(planner) = &mut self.agent.planner else { return };
-        let (steps, wake) = (planner.reconcile(self.now), planner.next_wake());
+        let steps = planner.reconcile(now);
+        let wake = planner.next_wake().map(|wake| wake - self.agent.steady_ahead);
         steps.into_iter().for_each(|step| self.take(step));
         if wake.is_some_and(|wake| wake <= self.now) {
             self.break_promise("the planner would spin".into());
@@ -112,31 +146,31 @@ impl World {
     /// A call. It may fail before or after it has had its effect, and the agent may die meanwhile.
     fn call<T: 'static>(
         &mut self,
+        lasting: Option<Failure>,
         effect: impl FnOnce(&mut Self) -> Result<T, CallError> + 'static,
-        then: impl FnOnce(&mut Self, Result<T, CallError>) + 'static,
+        outcome: impl FnOnce(Result<T, CallError>) -> Outcome + 'static,
     ) {
         let life = self.agent.life;
         self.after(0.005..=0.4, move |world| {
             let failure = || Err(CallError::Retry("the connection broke".into()));
-            let result = if world.fault("calls failed", 1.0) { failure() } else { effect(world) };
+            let arrives = lasting.is_none_or(|it| it == Failure::NoReply);
+            let result = if !arrives || world.fault("calls failed", 1.0) {
+                failure()
+            } else {
+                effect(world)
+            };
             let result = if world.fault("replies lost", 1.0) { failure() } else { result };
+            let result = lasting.map_or(result, |it| Err(it.error()));
             if world.fault("crashes within a step", 0.1) {
                 world.crash_agent();
             }
-            world.after(0.005..=0.4, move |world| {
+            let takes = world.span(0.005..=0.4) + lasting.map(Failure::takes).unwrap_or_default();
+            world.at(world.now + takes, move |world| {
                 if world.agent.life == life {
-                    then(world, result);
+                    world.finish(outcome(result));
                 }
             });
         });
-    }
-
-    fn step<T: 'static>(
-        &mut self,
-        effect: impl FnOnce(&mut Self) -> Result<T, CallError> + 'static,
-        outcome: impl FnOnce(Result<T, CallError>) -> Outcome + 'static,
-    ) {
-        self.call(effect, |world, result| world.finish(outcome(result)));
     }
 
     fn finish(&mut self, outcome: Outcome) {
@@ -151,19 +185,25 @@ impl World {
 
     fn take(&mut self, step: Step) {
         self.say(format_args!("{step:?}"));
+        let lasting = self.lasting_failure(&step);
         match step {
             Step::Tell(_) => {}
             Step::WriteClaim { key, over, record } => {
                 let claimed = key.clone();
                 let write = sure(|world| world.write_claim(claimed, over, record));
-                self.step(write, |result| Outcome::ClaimWritten { key, result });
+                self.call(lasting, write, |result| Outcome::ClaimWritten { key, result });
             }
             Step::ReleaseClaim(claim) => {
                 let key = claim.key.clone();
                 let release = sure(|world| world.release_claim(claim));
-                self.step(release, |result| Outcome::ClaimReleased { key, done: result.is_ok() });
+                self.call(lasting, release, |it| Outcome::ClaimReleased { key, done: it.is_ok() });
             }
-            Step::Check { key, set, .. } => self.check(key, set.is_some()),
+            Step::WriteBudget { key, claim_uid } => {
+                let guarded = key.clone();
+                let write = sure(|world| world.put_budget(guarded, Some(claim_uid)));
+                self.call(lasting, write, |result| Outcome::BudgetWritten { key, result });
+            }
+            Step::Check { key, set, .. } => self.check(key, set.is_some(), lasting),
             Step::Audit { key, ticket: permit } => {
                 self.tally.count("audits");
                 self.note_stalls();
@@ -171,22 +211,29 @@ impl World {
                 let list = move |world: &mut Self| {
                     world.charge(account, Endpoint::Read).map(|()| world.github.list(world.now))
                 };
-                self.step(list, |result| Outcome::Audited { key, ticket: permit, result });
+                self.call(lasting, list, |result| Outcome::Audited { key, ticket: permit, result });
             }
             Step::DeleteTarget { job, version } => {
                 let deleted = job.clone();
                 let delete = sure(move |world| world.delete_target(deleted, &version));
-                self.step(delete, |_| Outcome::TargetDeleted(job));
+                self.call(lasting, delete, |_| Outcome::TargetDeleted(job));
             }
-            Step::Runner { key, name, action } => self.act(key, name, action),
+            Step::Runner { key, name, action } => self.act(key, name, action, lasting),
         }
     }
 
-    fn check(&mut self, key: SetKey, asks_github: bool) {
+    fn check(&mut self, key: SetKey, asks_github: bool, lasting: Option<Failure>) {
+        let own = self.agent.own_credentials.get(&key).copied();
         let check = move |world: &mut Self| {
             let mut checked = Checked::default();
-            for account in 0..world.agent.credentials {
-                match if asks_github { world.charge(account, Endpoint::Read) } else { Ok(()) } {
+            for account in own.map_or(0..world.agent.credentials, |own| own..own + 1) {
+                let is_it = |it: &Victim| matches!(it, Victim::Credential(it) if *it == account);
+                let result = match world.strike(ApiCall::FindGroup, is_it) {
+                    Some(failure) => Err(failure.error()),
+                    None if asks_github => world.charge(account, Endpoint::Read),
+                    None => Ok(()),
+                };
+                match result {
                     Ok(()) => checked.credentials.push(account.to_string()),
                     Err(error) => checked.warning = Some(error),
                 }
@@ -195,13 +242,13 @@ impl World {
             Ok(checked)
         };
         let failed = |error| Checked { setback: Some(error), ..Checked::default() };
-        self.step(check, move |result| Outcome::Checked {
+        self.call(lasting, check, move |result| Outcome::Checked {
             key,
             result: result.unwrap_or_else(failed),
         });
     }
 
-    fn act(&mut self, key: SetKey, name: RunnerName, action: Action) {
+    fn act(&mut self, key: SetKey, name: RunnerName, action: Action, lasting: Option<Failure>) {
         let (runner, of) = (name.clone(), key.clone());
         let done = move |result| Outcome::Runner { key: of, name: runner, result };
         match action {
@@ -214,19 +261,24 @@ impl World {
                 let policy = self.cluster.sets.get(&set).and_then(|set| set.policy.as_ref().ok());
                 let template = policy.map(|policy| policy.template.clone()).unwrap_or_default();
                 let create = sure(|world| world.create_pod(key, name, template));
-                self.step(create, |result| done(Done::Created(result)));
+                self.call(lasting, create, |result| match result {
+                    Ok(pod) if is_gated(&pod.state) => done(Done::CreatedBehindGate(pod.uid)),
+                    result => done(Done::Created(result.map(|pod| pod.uid))),
+                });
             }
             Action::Register { ticket: permit, .. } => {
-                let (account, registered) = (account(&permit), name.clone());
+                if self.cluster.pods.get(&name).is_some_and(|it| is_gated(&it.pod.state)) {
+                    self.break_promise(format!("{name} was registered behind its gate"));
+                }
+                self.agent.registrations.entry(key.clone()).or_default().push(self.now);
+                let (account, life) = (account(&permit), self.agent.life);
                 let register = move |world: &mut Self| {
                     world.charge(account, Endpoint::Register)?;
-                    Ok(world.github.register(&registered, &key))
+                    let id = world.github.register(&name, &key);
+                    world.agent.configs.extend((world.agent.life == life).then_some((name, id)));
+                    Ok(Registration::new(id))
                 };
-                self.call(register, |world, result| match result {
-                    Ok(id) => world
-                        .hand_over(name, id, |result| done(Done::Registered(permit, Ok(result)))),
-                    Err(error) => world.finish(done(Done::Registered(permit, Err(error)))),
-                });
+                self.call(lasting, register, |result| done(Done::Registered(permit, result)));
             }
             Action::LookUp { ticket: permit, .. } => {
                 let account = account(&permit);
@@ -238,46 +290,32 @@ impl World {
                     }
                     Ok(row)
                 };
-                self.step(look_up, |result| done(Done::LookedUp(permit, result)));
+                self.call(lasting, look_up, |result| done(Done::LookedUp(permit, result)));
             }
             Action::ReadLog => {
                 let read = sure(move |world| {
                     let log = world.cluster.pods.get(&name).map(|machine| machine.log.clone());
                     log.filter(|_| !world.fault("logs that cannot be read", 30.0))
                 });
-                self.step(read, |log| done(Done::LogRead(log.ok().flatten().unwrap_or_default())));
+                self.call(lasting, read, |log| match log {
+                    Err(error @ CallError::NeedsOperator(_)) => done(Done::LogRefused(error)),
+                    log => done(Done::LogRead(log.ok().flatten().unwrap_or_default())),
+                });
             }
             Action::Deregister { ticket: permit, .. } => {
                 let account = account(&permit);
                 let deregister = move |world: &mut Self| world.deregister(account, name);
-                self.step(deregister, |result| done(Done::Deregistered(permit, result)));
+                self.call(lasting, deregister, |result| done(Done::Deregistered(permit, result)));
             }
             Action::Change(change) => {
-                let made = change.clone();
-                let apply = sure(move |world| world.change_pod(&name, made));
-                self.step(apply, |effect| {
-                    done(Done::Changed(change, effect.unwrap_or(Effect::Failed)))
+                let (made, config) = (change.clone(), self.agent.configs.get(&name).copied());
+                let apply = sure(move |world| world.change_pod(&name, made, config));
+                self.call(lasting, apply, |effect| match effect {
+                    Ok(effect) => done(Done::Changed(change, effect)),
+                    Err(error) => done(Done::ChangeFailed(change, error)),
                 });
             }
         }
-    }
-
-    /// The Secret and then the patch, with room for a crash before each.
-    fn hand_over(
-        &mut self,
-        name: RunnerName,
-        id: u64,
-        done: impl FnOnce(Registration) -> Outcome + 'static,
-    ) {
-        let owner = name.clone();
-        self.call(sure(move |world| world.store_config(owner, id)), move |world, stored| {
-            let registration = Registration { runner_id: id, undelivered: stored.err() };
-            if registration.undelivered.is_some() {
-                return world.finish(done(registration));
-            }
-            let patch = sure(move |world| world.edit_pod(&name, |m| m.pod.runner_id = Some(id)));
-            world.step(patch, |_| done(registration));
-        });
     }
 
     fn deregister(&mut self, account: usize, name: RunnerName) -> Result<Removal, CallError> {
@@ -299,7 +337,11 @@ impl World {
     }
 }
 
-fn account(permit: &Permit) -> usize {
+fn is_gated(state: &PodState) -> bool {
+    matches!(state, PodState::Gated(_))
+}
+
+pub fn account(permit: &Permit) -> usize {
     permit.credential.parse().expect("credentials are named by their index")
 }
 

@@ -21,6 +21,8 @@ pub struct Cluster {
     /// Each key's route, runner group and bounds, also while its set is deleted.
     pub kinds: BTreeMap<SetKey, (Route, Option<&'static str>, Bounds)>,
     pub claims: BTreeMap<SetKey, Claim>,
+    /// The uid of the claim that owns each disruption budget.
+    pub budgets: BTreeMap<SetKey, String>,
     /// With their versions.
     pub targets: BTreeMap<JobRef, (Target, String)>,
     pub pods: BTreeMap<RunnerName, Machine>,
@@ -106,12 +108,22 @@ impl World {
         ClaimWrite::Written(claim)
     }
 
-    /// The garbage collector takes the claim's pods with it.
+    /// Writes a set's disruption budget, or without an owner deletes it.
+    pub fn put_budget(&mut self, key: SetKey, owner: Option<String>) {
+        self.cluster.budgets.remove(&key);
+        self.cluster.budgets.extend(owner.clone().map(|owner| (key.clone(), owner)));
+        self.show(Watch::Budgets, move |planner, now| {
+            planner.handle(Event::BudgetChanged { key: &key, intact_owner: owner.as_deref() }, now)
+        });
+    }
+
+    /// The garbage collector takes the claim's pods and its budget with it.
     pub fn release_claim(&mut self, claim: Claim) {
         if self.cluster.claims.get(&claim.key).is_none_or(|current| current.uid != claim.uid) {
             return;
         }
         self.cluster.claims.remove(&claim.key);
+        self.put_budget(claim.key.clone(), None);
         let owned = self.cluster.pods.keys().filter(|name| *name.claim() == claim.id());
         for name in owned.cloned().collect::<Vec<_>>() {
             self.delete_pod(&name, Grace::Guarded);

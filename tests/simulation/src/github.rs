@@ -29,6 +29,7 @@ pub struct JobSpec {
 pub struct JobState {
     pub spec: JobSpec,
     pub run: u64,
+    pub queued: Timestamp,
     pub status: &'static str,
     pub runner: Option<(RunnerName, Timestamp)>,
 }
@@ -126,9 +127,9 @@ impl World {
         let (gated, held, cancelled) = (self.chance(8.0), self.chance(8.0), self.chance(10.0));
         for _ in 0..size {
             let id = self.github.new_id();
-            self.github
-                .jobs
-                .insert(id, JobState { spec: spec.clone(), run, status: "", runner: None });
+            let job =
+                JobState { spec: spec.clone(), run, queued: self.now, status: "", runner: None };
+            self.github.jobs.insert(id, job);
             self.github.open.insert(id);
             self.github.jobs_to_come -= 1;
             self.note("jobs", format_args!("{id} {spec:?}"));
@@ -172,7 +173,9 @@ impl World {
         let idle = self.github.runners.iter().filter(is_idle);
         let mut idle: Vec<_> =
             idle.map(|(name, runner)| (name.clone(), runner.key.clone())).collect();
-        self.rng.shuffle(&mut idle);
+        if !self.is_uneventful {
+            self.rng.shuffle(&mut idle);
+        }
         for (name, key) in idle {
             let (route, group, _) = &self.cluster.kinds[&key];
             let covers = |id: &&u64| {
@@ -184,7 +187,11 @@ impl World {
                         .covers(HOST, &Job { repository: (*repository).into(), ..Job::default() })
             };
             let mut jobs = self.github.takeable.iter().filter(covers);
-            let Some(&id) = (if self.rng.bool() { jobs.next() } else { jobs.next_back() }) else {
+            let Some(&id) = (if self.is_uneventful || self.rng.bool() {
+                jobs.next()
+            } else {
+                jobs.next_back()
+            }) else {
                 continue;
             };
             self.github.takeable.remove(&id);

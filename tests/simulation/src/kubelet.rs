@@ -36,18 +36,16 @@ impl Machine {
 }
 
 impl World {
-    /// Returns the pod's uid.
-    pub fn create_pod(&mut self, key: SetKey, name: RunnerName, template: String) -> String {
+    pub fn create_pod(&mut self, key: SetKey, name: RunnerName, template: String) -> Pod {
         if let Some(machine) = self.cluster.pods.get(&name) {
-            return machine.pod.uid.clone();
+            return machine.pod.clone();
         }
-        let uid = self.tally.get("pods").to_string();
         self.note("pods", format_args!("{name}"));
         self.cluster.names_used.insert(name.clone());
         let pod = Pod {
             key: key.clone(),
             name: name.clone(),
-            uid: uid.clone(),
+            uid: self.tally.get("pods").to_string(),
             created: self.now,
             template,
             runner_id: None,
@@ -58,6 +56,8 @@ impl World {
             state: PodState::Starting,
             disruption: None,
             stops_itself: false,
+            is_edited: false,
+            lacks_secret: false,
         };
         let machine = Machine {
             pod,
@@ -72,22 +72,25 @@ impl World {
         self.check_caps(&key);
         let (state, wait) = if self.fault("pods that wait for a node", 5.0) {
             (PodState::Unschedulable("no node".into()), 60.0..=480.0)
+        } else if self.fault("pods behind a gate", 0.5) {
+            (PodState::Gated("a queue".into()), 10.0..=4000.0)
         } else if self.fault("pods stuck on their image", 0.5) {
             (PodState::Stuck(Problem::new(Reason::ImagePullFailed, "no image")), 10.0..=900.0)
         } else {
             (PodState::Starting, 1.0..=10.0)
         };
         self.edit_pod(&name, |machine| machine.pod.state = state);
+        let created = self.cluster.pods[&name].pod.clone();
         self.after(wait, move |world| {
             world.edit_pod(&name, |machine| {
                 machine.has_node = true;
-                if matches!(machine.pod.state, PodState::Unschedulable(_)) {
+                if matches!(machine.pod.state, PodState::Gated(_) | PodState::Unschedulable(_)) {
                     machine.pod.state = PodState::Starting;
                 }
             });
             world.boot(name);
         });
-        uid
+        created
     }
 
     fn check_caps(&mut self, key: &SetKey) {
@@ -101,9 +104,17 @@ impl World {
         }
     }
 
-    pub fn store_config(&mut self, name: RunnerName, id: u64) {
-        self.edit_pod(&name, |machine| _ = machine.config.get_or_insert(id));
-        self.boot(name);
+    fn store_config(&mut self, name: &RunnerName, id: u64) {
+        self.edit_pod(name, |machine| _ = machine.config.get_or_insert(id));
+        self.boot(name.clone());
+    }
+
+    pub fn crash_idle_runner(&mut self, set: &str) {
+        let key = &self.cluster.sets[set].route.key;
+        let is_idle = |it: &&Machine| it.pod.key == *key && it.is_running() && it.job.is_none();
+        if let Some(name) = self.cluster.pods.values().find(is_idle).map(|it| it.pod.name.clone()) {
+            self.exit(&name, None);
+        }
     }
 
     fn boot(&mut self, name: RunnerName) {
@@ -204,12 +215,20 @@ impl World {
         }
     }
 
-    pub fn change_pod(&mut self, name: &RunnerName, change: Change) -> Effect {
-        if !self.cluster.pods.contains_key(name) {
+    /// `config` is the id of the registration whose config the agent holds for the pod.
+    pub fn change_pod(&mut self, name: &RunnerName, change: Change, config: Option<u64>) -> Effect {
+        // A Secret is created even if its owner has gone.
+        if !self.cluster.pods.contains_key(name) && change != Change::StoreConfig {
             return Effect::PodGone;
         }
         let now = self.now;
         match change {
+            Change::StoreConfig => match config {
+                Some(id) => self.store_config(name, id),
+                None => self.break_promise(format!("{name} has no config to store")),
+            },
+            Change::RecordId(id) => self.edit_pod(name, |machine| machine.pod.runner_id = Some(id)),
+            Change::RestoreLabels { .. } => self.edit_pod(name, |it| it.pod.is_edited = false),
             Change::MarkBusy(job) => self.edit_pod(name, |machine| {
                 (machine.pod.busy, machine.pod.job_id) = (true, job.map(|(job, _)| job.id));
             }),

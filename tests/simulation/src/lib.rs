@@ -1,12 +1,15 @@
 //! The real routing, planner and sweeper logic in a made-up world with a virtual clock.
 //!
 //! A seed decides everything: the sets, the jobs, and every lost event, crash, stale cache, lost
-//! node and spent budget. [`run`] plays it, and fails if a promise is broken.
+//! node, spent budget, lasting fault and step of the clock. [`run`] plays it, and fails if a promise
+//! is broken. A [`Case`] plays one lasting fault alone, to see what it costs and whom it harms.
 
 mod agent;
 mod cluster;
 mod github;
+mod isolation;
 mod kubelet;
+mod lasting;
 mod limits;
 mod story;
 mod sweeper;
@@ -14,6 +17,7 @@ mod world;
 
 use jiff::SignedDuration;
 
+pub use isolation::Case;
 use world::World;
 pub use world::narrate;
 
@@ -71,12 +75,14 @@ mod tests {
     #[test]
     fn every_promise_holds_under_every_fault() {
         let mut tally = Tally::default();
-        // Only seed 146 has GitHub refuse to deregister a dead runner.
-        for seed in (0..24).chain([146]) {
+        for seed in 0..24 {
             tally.add(&run(seed, 150).unwrap_or_else(|broken| panic!("{broken}")));
         }
         let faults = [
             "agent crashes",
+            "budgets deleted",
+            "calls spoiled by a lasting fault",
+            "clock steps",
             "deliveries failed",
             "deliveries late",
             "deliveries never sent",
@@ -88,6 +94,8 @@ mod tests {
             "busy flags that lag",
             "jobs saved by the guard",
             "offers that expired",
+            "pods behind a gate",
+            "pods edited",
             "pods removed by force",
             "registrations dropped at once",
             "runners found busy by a look-up",
@@ -100,9 +108,14 @@ mod tests {
         }
     }
 
-    /// Seeds of the soak that once broke a promise.
     #[test]
-    fn old_failures_stay_mended() {
+    fn a_lasting_fault_is_named_costs_little_and_slows_no_other_set() {
+        let broken = Vec::from_iter(Case::all(0).filter_map(|case| case.run().err()));
+        assert!(broken.is_empty(), "{}", broken.join("\n"));
+    }
+
+    #[test]
+    fn every_promise_holds_in_longer_stories() {
         for (seed, jobs) in [(130, 300), (923, 500), (1642, 500), (2033, 500)] {
             run(seed, jobs).unwrap_or_else(|broken| panic!("{broken}"));
         }

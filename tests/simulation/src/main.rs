@@ -2,9 +2,11 @@
 
 use std::{process::ExitCode, thread};
 
-use startline_simulation::{Tally, run};
+use startline_simulation::{Case, Tally, run};
 
 const SOAK: (u64, usize) = (2600, 500);
+/// How many of those seeds also play every lasting fault on its own.
+const ISOLATED: u64 = 20;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -34,8 +36,10 @@ fn main() -> ExitCode {
 /// Goes on after a failure, so that one run names every bad seed.
 fn soak() -> Result<Tally, String> {
     let ((seeds, jobs), cores) = (SOAK, thread::available_parallelism().map_or(1, usize::from));
-    let share =
-        |first| (first..seeds).step_by(cores).map(|seed| run(seed, jobs)).collect::<Vec<_>>();
+    let share = |first| {
+        let cases = (first..ISOLATED).step_by(cores).flat_map(Case::all).map(Case::run);
+        Vec::from_iter((first..seeds).step_by(cores).map(|seed| run(seed, jobs)).chain(cases))
+    };
     let (mut total, mut failures) = (Tally::default(), Vec::new());
     thread::scope(|scope| {
         let threads: Vec<_> =

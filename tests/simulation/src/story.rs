@@ -9,6 +9,7 @@ use startline_model::{
 use startline_planner::{Overflow, Policy, Set};
 
 use crate::{
+    cluster::Cluster,
     github::{JobSpec, RESTRICTED_GROUP, RESTRICTED_REPOSITORY},
     world::{NAMESPACE, World},
 };
@@ -39,7 +40,7 @@ impl World {
         self.github.hourly_limit = [None, Some(1000), Some(5000)][self.rng.usize(..3)];
         self.agent.credentials = self.rng.usize(1..=2);
         self.agent.max_runners = self.chance(30.0).then(|| self.rng.usize(8..40));
-        (0..SETS.len()).for_each(|index| self.create_set(index));
+        (0..SETS.len()).for_each(|index| _ = self.create_set(index));
 
         let mut left = jobs;
         while left > 0 {
@@ -50,14 +51,33 @@ impl World {
             self.github.jobs_to_come += size;
             self.after(0.0..=length - 300.0, move |world| world.begin_run(&spec, size));
         }
-        for _ in 0..(length / 300.0) as usize {
+        for _ in 0..(length / 200.0) as usize {
             self.after(0.0..=length, Self::mishap);
         }
+        self.at(self.calm_from, |world| world.set_wall_clock(SignedDuration::ZERO));
         self.start_agent();
         self.sweep();
     }
 
-    fn create_set(&mut self, index: usize) {
+    /// One with no cap, no idle runners and no overflow.
+    pub fn create_plain_set(&mut self, name: &str) -> SetKey {
+        let key = self.create_set(SETS.iter().position(|set| set.0 == name).expect("a known set"));
+        self.set_min_runners(name, 0);
+        key
+    }
+
+    /// Also takes the set's cap and its overflow away.
+    pub fn set_min_runners(&mut self, name: &str, min: u32) {
+        let (mut set, bounds) = (self.cluster.sets[name].clone(), Bounds { min, max: None });
+        if let Ok(policy) = &mut set.policy {
+            policy.timetable = Timetable::new(bounds, &[]).expect("no schedules");
+            (policy.overflow, policy.scale_down_delay) = (None, SignedDuration::from_secs(30));
+        }
+        self.cluster.kinds.entry(set.route.key.clone()).and_modify(|kind| kind.2 = bounds);
+        self.put_set(set);
+    }
+
+    fn create_set(&mut self, index: usize) -> SetKey {
         let (name, url, group, labels) = SETS[index];
         let (url, labels): (_, Labels) = (url.parse().expect("a URL"), labels.iter().collect());
         let max = self.chance(70.0).then(|| self.rng.u32(3..30));
@@ -82,13 +102,15 @@ impl World {
         };
         let set =
             Set { connection: route.url.to_string(), route, created: self.now, policy: Ok(policy) };
-        self.cluster.kinds.insert(set.route.key.clone(), (set.route.clone(), group, bounds));
+        let key = set.route.key.clone();
+        self.cluster.kinds.insert(key.clone(), (set.route.clone(), group, bounds));
         self.put_set(set);
+        key
     }
 
     fn mishap(&mut self) {
         let set = self.cluster.sets.values().nth(self.rng.usize(..SETS.len())).cloned();
-        match (self.rng.u8(..7), set) {
+        match (self.rng.u8(..12), set) {
             (0 | 1, _) => self.crash_agent(),
             (2, _) => self.lose_node(),
             (3, _) => self.spend_budget(),
@@ -102,6 +124,22 @@ impl World {
                 self.note("sets recreated", format_args!("{}", set.route.name));
                 self.remove_set(&set.route.name);
                 self.after(0.0..=240.0, |world| world.put_set(Set { created: world.now, ..set }));
+            }
+            (7 | 8, Some(set)) => self.begin_lasting_fault(set.route.key),
+            (9, _) => {
+                self.note("clock steps", format_args!(""));
+                let ahead = self.span(-600.0..=600.0);
+                self.set_wall_clock(ahead);
+            }
+            (10, Some(set)) => {
+                self.note("budgets deleted", format_args!("{}", set.route.name));
+                self.put_budget(set.route.key, None);
+            }
+            (11, _) => {
+                for name in Vec::from_iter(self.cluster.pods.keys().cloned()) {
+                    self.note("pods edited", format_args!("{name}"));
+                    self.edit_pod(&name, |machine| machine.pod.is_edited = true);
+                }
             }
             _ => {}
         }
@@ -121,8 +159,15 @@ impl World {
         Some(format!("job {id} never ran: {:?}", self.github.jobs[id]))
     }
 
-    /// With no jobs, each set has its idle runners and GitHub knows of no others.
+    /// With no jobs, each set has its budget and its idle runners, and GitHub knows of no others.
     pub fn unrest(&self) -> Option<String> {
+        let Cluster { claims, budgets, pods, .. } = &self.cluster;
+        if let Some(claim) = claims.values().find(|it| budgets.get(&it.key) != Some(&it.uid)) {
+            return Some(format!("set {} has no disruption budget", claim.record.set));
+        }
+        if let Some(machine) = pods.values().find(|machine| machine.pod.is_edited) {
+            return Some(format!("the labels of {} were not restored", machine.pod.name));
+        }
         let cap = self.agent.max_runners.unwrap_or(usize::MAX);
         let idle: usize = self.cluster.kinds.values().map(|(.., bounds)| bounds.min as usize).sum();
         let (pods, runners) = (self.cluster.pods.len(), self.github.runners.len());

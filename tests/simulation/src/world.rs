@@ -9,7 +9,9 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Tally, agent::Agent, cluster::Cluster, github::Github, sweeper::Sweeper};
+use crate::{
+    Tally, agent::Agent, cluster::Cluster, github::Github, lasting::LastingFault, sweeper::Sweeper,
+};
 
 pub const HOST: &str = "github.com";
 pub const NAMESPACE: &str = "ci";
@@ -28,6 +30,9 @@ pub struct World {
     /// No fault begins after this, so that the world can come to rest.
     pub calm_from: Timestamp,
     pub rng: fastrand::Rng,
+    /// Nothing is left to chance, so that two runs can be compared.
+    pub is_uneventful: bool,
+    pub lasting: Option<LastingFault>,
     pub tally: Tally,
     pub github: Github,
     pub cluster: Cluster,
@@ -45,6 +50,8 @@ impl World {
             now,
             calm_from: now,
             rng: fastrand::Rng::with_seed(seed),
+            is_uneventful: false,
+            lasting: None,
             tally: Tally::default(),
             github: Github::default(),
             cluster: Cluster::default(),
@@ -69,11 +76,12 @@ impl World {
 
     pub fn span(&mut self, seconds: RangeInclusive<f64>) -> SignedDuration {
         let (least, most) = seconds.into_inner();
-        SignedDuration::from_secs_f64(least + self.rng.f64() * (most - least))
+        let share = if self.is_uneventful { 0.5 } else { self.rng.f64() };
+        SignedDuration::from_secs_f64(least + share * (most - least))
     }
 
     pub fn chance(&mut self, percent: f64) -> bool {
-        self.rng.f64() * 100.0 < percent
+        !self.is_uneventful && self.rng.f64() * 100.0 < percent
     }
 
     /// Whether this fault strikes now.
@@ -100,6 +108,17 @@ impl World {
         self.broken.get_or_insert(how);
     }
 
+    pub fn run_for(&mut self, span: SignedDuration) -> Result<(), String> {
+        let end = self.now + span;
+        while let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) {
+            self.now = next.key().0;
+            next.remove()(self);
+            self.broken.take().map_or(Ok(()), Err)?;
+        }
+        self.now = end;
+        Ok(())
+    }
+
     /// Runs until `lack` finds nothing, which it must by the deadline. It is asked once a minute.
     pub fn run_until(
         &mut self,
@@ -107,13 +126,7 @@ impl World {
         lack: impl Fn(&Self) -> Option<String>,
     ) -> Result<(), String> {
         loop {
-            let minute = self.now + SignedDuration::from_mins(1);
-            while let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= minute) {
-                self.now = next.key().0;
-                next.remove()(self);
-                self.broken.take().map_or(Ok(()), Err)?;
-            }
-            self.now = minute;
+            self.run_for(SignedDuration::from_mins(1))?;
             match lack(self) {
                 None => return Ok(()),
                 Some(lack) if self.now >= deadline => return Err(lack),

@@ -24,10 +24,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch]
-  # RBAC cannot limit `create` to one name.
+  # RBAC cannot limit `create` to one name. `list` finds the claims that are left here once
+  # runnerNamespace is set.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
+    verbs: [create, list]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [startline-agent]
@@ -73,7 +74,7 @@ rules:
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [create]
+    verbs: [get, list, watch, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

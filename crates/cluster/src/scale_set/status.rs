@@ -15,6 +15,12 @@ pub const SCALING: &str = "Scaling";
 pub const ISOLATED: &str = "Isolated";
 /// False while the cluster's CRDs are older than the agent.
 pub const CRDS_CURRENT: &str = "CrdsCurrent";
+/// False while the set works, but not as its spec says.
+pub const CONFIGURED: &str = "Configured";
+/// False while a drain could evict one of the set's running jobs.
+pub const DRAINS_GUARDED: &str = "DrainsGuarded";
+/// False while jobs run, but something is not recorded or cleaned up.
+pub const MAINTAINED: &str = "Maintained";
 /// There, and true, only while the spec has a mistake. Helm and Flux then stop waiting for `Ready`.
 pub const STALLED: &str = "Stalled";
 
@@ -53,7 +59,7 @@ pub struct ScaleSetStatus {
     /// How many of the busy runners GitHub gave to other sets' jobs, by the name of that set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub busy_for: BTreeMap<String, u32>,
-    /// `Ready`, `Scaling`, `Isolated` and `CrdsCurrent`. A false one names the cause and the fix.
+    /// `Ready`, `Scaling`, and warnings. A false one names the cause and the fix.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

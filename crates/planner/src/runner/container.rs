@@ -11,6 +11,11 @@ pub enum Container {
     Starting {
         is_overdue: bool,
     },
+    /// With the names of its scheduling gates. It is overdue like an unschedulable one.
+    Gated {
+        gates: String,
+        is_overdue: bool,
+    },
     /// With the scheduler's message. It is overdue once its job counts for the overflow set.
     Unschedulable {
         message: String,
@@ -32,6 +37,7 @@ impl From<&PodState> for Container {
     fn from(state: &PodState) -> Self {
         match state {
             PodState::Starting => Self::Starting { is_overdue: false },
+            PodState::Gated(gates) => Self::Gated { gates: gates.clone(), is_overdue: false },
             PodState::Unschedulable(message) => {
                 Self::Unschedulable { message: message.clone(), is_overdue: false }
             }
@@ -45,6 +51,10 @@ impl From<&PodState> for Container {
 impl Container {
     pub fn is_running(&self) -> bool {
         matches!(self, Self::Running)
+    }
+
+    pub fn is_gated(&self) -> bool {
+        matches!(self, Self::Gated { .. })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -67,7 +77,10 @@ impl Container {
     }
 
     pub fn set_overdue(&mut self, overdue: bool) {
-        if let Self::Starting { is_overdue } | Self::Unschedulable { is_overdue, .. } = self {
+        if let Self::Starting { is_overdue }
+        | Self::Gated { is_overdue, .. }
+        | Self::Unschedulable { is_overdue, .. } = self
+        {
             *is_overdue = overdue;
         }
     }

@@ -15,7 +15,7 @@ use std::mem::discriminant;
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
-    CallError, ListedRunner, Problem, Reason, RunnerName,
+    CallError, ListedRunner, RunnerName,
     runner_log::{Ending, RunnerLog},
 };
 
@@ -24,7 +24,7 @@ use crate::{
     input::{Disruption, Exit, Pod, PodState},
     jobs::Assignment,
     permits::Permit,
-    retry::{FAILURE_THRESHOLD, MAX_BACKOFF, Retry},
+    retry::{MAX_BACKOFF, Retry},
     runner::{
         container::Container,
         end::{EndCause, STARTUP, UnexplainedExit},
@@ -41,11 +41,15 @@ use crate::{
 const SIGTERM: i32 = 143;
 /// A deleted pod can stay for days, and every lookup of its runner spends rate limit.
 const MAX_LOOKUP_BACKOFF: SignedDuration = SignedDuration::from_mins(10);
+/// A start counts against the caps, so one that cannot succeed must make room for other sets'.
+const MAX_CREATION_ATTEMPTS: u32 = 5;
 
 #[derive(Debug)]
 pub struct Runner {
     name: RunnerName,
     created: Timestamp,
+    /// When its last scheduling gate was lifted, or else `created`.
+    admitted: Timestamp,
     /// A hash of what its pod is made from.
     template: String,
     /// From the watch, or from the answer to the pod's creation.
@@ -61,6 +65,8 @@ pub struct Runner {
     listing: Listing,
     lookup: Option<Lookup>,
     pod_call: Retry,
+    /// For its Secret and its id, apart from `pod_call` so that their backoff delays no label.
+    config_call: Retry,
     github_call: Retry,
 }
 
@@ -69,6 +75,12 @@ pub struct CachedPod {
     pub disruption: Option<Disruption>,
     /// Its idle runner exits by itself once the pod is labelled as retiring.
     pub stops_itself: bool,
+    /// Its labels must be restored.
+    pub is_edited: bool,
+    /// The watch has shown it with the busy label, which is never taken off.
+    was_busy: bool,
+    /// Since when its kubelet has not found its Secret, as far as we know that there is one.
+    pub lacks_secret_since: Option<Timestamp>,
 }
 
 /// What is known.
@@ -82,6 +94,7 @@ impl Runner {
         Self {
             name,
             created,
+            admitted: created,
             template,
             pod_uid: None,
             cached: None,
@@ -93,6 +106,7 @@ impl Runner {
             listing: Listing::Other,
             lookup: None,
             pod_call: Retry::default(),
+            config_call: Retry::default(),
             github_call: Retry::default(),
         }
     }
@@ -103,6 +117,10 @@ impl Runner {
 
     pub fn created(&self) -> Timestamp {
         self.created
+    }
+
+    pub fn admitted(&self) -> Timestamp {
+        self.admitted
     }
 
     pub fn template(&self) -> &str {
@@ -154,7 +172,23 @@ impl Runner {
     }
 
     pub fn has_call_in_flight(&self) -> bool {
-        self.pod_call.is_in_flight() || self.github_call.is_in_flight()
+        [&self.pod_call, &self.config_call, &self.github_call].into_iter().any(Retry::is_in_flight)
+    }
+
+    /// Whether its next step is to be registered. A gated pod is not, since its config could expire.
+    pub fn can_register(&self) -> bool {
+        self.registration.awaits_github() && self.is_available() && !self.container.is_gated()
+    }
+
+    /// The write that its start still needs after the registration, if that is due.
+    pub fn due_config_write(&self, clock: &mut Clock) -> Option<Change> {
+        let change = match self.registration {
+            _ if self.retirement.is_decided() || self.container.has_ended() => return None,
+            Registration::Unstored(_) => Change::StoreConfig,
+            Registration::Unrecorded(id) => Change::RecordId(id),
+            _ => return None,
+        };
+        self.config_call.is_due(clock).then_some(change)
     }
 
     /// Whether its container had been running for `span` at `time`.
@@ -199,10 +233,20 @@ impl Runner {
         if !self.adopt(&pod.uid) {
             return None;
         }
-        self.cached =
-            Some(CachedPod { disruption: pod.disruption, stops_itself: pod.stops_itself });
-        if let (Registration::Unknown, Some(id)) = (&self.registration, pod.runner_id) {
-            self.registration = Registration::Registered(id);
+        let was_busy = self.cached.is_some_and(|before| before.was_busy);
+        let lacks_secret_since = self.cached.and_then(|before| before.lacks_secret_since);
+        self.cached = Some(CachedPod {
+            disruption: pod.disruption,
+            stops_itself: pod.stops_itself,
+            is_edited: pod.is_edited || (was_busy && !pod.busy),
+            was_busy: was_busy || pod.busy,
+            lacks_secret_since: pod.lacks_secret.then(|| lacks_secret_since.unwrap_or(now)),
+        });
+        match (&self.registration, pod.runner_id, &pod.state) {
+            (Registration::Unknown, Some(_), _) => self.registration = Registration::Inherited,
+            // No process registers a gated pod, so this one can, and the pod keeps its turn.
+            (Registration::Unknown, None, PodState::Gated(_)) => self.delay_registration(None),
+            _ => {}
         }
         if pod.busy {
             self.work.mark_busy(pod.job_id.map_or(BusyLabel::WithoutJob, |_| BusyLabel::WithJob));
@@ -286,6 +330,9 @@ impl Runner {
             return None;
         }
         (self.container_since, self.lookup) = (now, None);
+        if before.is_gated() {
+            self.admitted = now;
+        }
         match state {
             PodState::Ended(exit) => match self.end_cause(exit, was_past_startup, is_current) {
                 Some(cause) => return Some(self.ended(cause)),
@@ -300,7 +347,7 @@ impl Runner {
             _ if !self.is_available() || !is_current => {}
             PodState::Running => return Some(Transition::Reached(Milestone::Running)),
             PodState::Stuck(problem) => return Some(Transition::Stuck(problem.clone())),
-            PodState::Starting | PodState::Unschedulable(_) => {}
+            PodState::Starting | PodState::Gated(_) | PodState::Unschedulable(_) => {}
         }
         None
     }
@@ -355,6 +402,21 @@ impl Runner {
         self.registration.take_permit()
     }
 
+    pub fn keep_permit(&mut self, permit: Permit) {
+        self.registration = Registration::Ready(permit);
+    }
+
+    /// Gives up a start whose pod was not created, and returns its permit.
+    pub fn give_up_start(&mut self) -> Option<Permit> {
+        let permit = self.take_permit();
+        self.registration = Registration::Unknown;
+        permit
+    }
+
+    pub fn begin_config_write(&mut self) {
+        self.config_call.begin();
+    }
+
     pub fn begin_registration(&mut self) {
         self.github_call.begin();
         self.delay_registration(None);
@@ -406,7 +468,9 @@ impl Runner {
             _ => true,
         };
         let has_stopped = match self.container {
-            Container::Unschedulable { .. } => self.retirement.was_deleted(),
+            Container::Gated { .. } | Container::Unschedulable { .. } => {
+                self.retirement.was_deleted()
+            }
             // Kubernetes marks the pods of a deleted node as failed, without knowing.
             _ => self.container.has_ended() && !self.has_lost_its_node(),
         };
@@ -430,46 +494,41 @@ impl Runner {
 
 /// What its calls answer.
 impl Runner {
-    pub fn pod_created(
-        &mut self,
-        result: Result<String, CallError>,
-        now: Timestamp,
-    ) -> Option<Transition> {
-        let problem = match result {
-            Ok(uid) => {
-                self.pod_call.succeeded();
-                self.adopt(&uid);
-                self.registration = Registration::Ready(self.take_permit()?);
-                return Some(Transition::Reached(Milestone::Created));
-            }
-            Err(CallError::NeedsOperator(problem)) => {
-                self.pod_call.succeeded();
-                problem
-            }
-            // The pod may exist, so the retry must use the same name.
-            Err(cause) => {
-                self.pod_call.failed(now, MAX_BACKOFF);
-                (self.pod_call.failures() >= FAILURE_THRESHOLD).then_some(())?;
-                let fix = "check the API server and its admission webhooks";
-                Problem::new(
-                    Reason::ClusterRefused,
-                    format!("pods cannot be created: {cause}; {fix}"),
-                )
-            }
-        };
-        Some(Transition::Missed(Milestone::Created, problem))
+    pub fn pod_created(&mut self, uid: &str, is_gated: bool) -> Transition {
+        self.pod_call.succeeded();
+        self.adopt(uid);
+        if is_gated && self.cached.is_none() {
+            self.container = Container::Gated { gates: String::new(), is_overdue: false };
+        }
+        match self.take_permit() {
+            Some(permit) => self.keep_permit(permit),
+            None => self.delay_registration(None),
+        }
+        Transition::Reached(Milestone::Created)
     }
 
-    /// `undelivered` says why the JIT config did not reach the pod's Secret.
-    pub fn registered(&mut self, id: u64, undelivered: Option<CallError>) -> Option<Transition> {
+    /// Says whether to try again. The pod may exist after all, so the retry has the same name.
+    pub fn creation_failed(&mut self, error: &CallError, now: Timestamp) -> bool {
+        self.pod_call.failed(now, MAX_BACKOFF);
+        let goes_on = !matches!(error, CallError::NeedsOperator(_))
+            && self.pod_call.failures() < MAX_CREATION_ATTEMPTS;
+        if !goes_on {
+            self.pod_call.succeeded();
+        }
+        goes_on
+    }
+
+    pub fn registered(&mut self, id: u64) {
         self.github_call.succeeded();
-        let Some(error) = undelivered else {
-            self.registration = Registration::Registered(id);
-            return Some(Transition::Reached(Milestone::Registered));
-        };
-        self.registration = Registration::ConfigLost(id);
-        let CallError::NeedsOperator(problem) = error else { return None };
-        Some(Transition::Missed(Milestone::Registered, problem))
+        self.registration = Registration::Unstored(id);
+    }
+
+    fn config_stored(&mut self, now: Timestamp) -> Option<Transition> {
+        self.registration = Registration::Unrecorded(self.registration.id()?);
+        if let Some(since) = self.cached.as_mut().and_then(|pod| pod.lacks_secret_since.as_mut()) {
+            *since = now;
+        }
+        Some(Transition::Reached(Milestone::Registered))
     }
 
     /// `is_final` says that no credential is left to try again with.
@@ -536,18 +595,25 @@ impl Runner {
         now: Timestamp,
     ) -> Option<Transition> {
         let gone = Retirement::Gone { was_deleting: false };
+        let call = match change {
+            Change::StoreConfig | Change::RecordId(_) => &mut self.config_call,
+            _ => &mut self.pod_call,
+        };
+        if effect == Effect::Failed {
+            call.failed(now, MAX_BACKOFF);
+            return None;
+        }
+        call.succeeded();
         match (effect, change) {
-            (Effect::Failed, _) => {
-                self.pod_call.failed(now, MAX_BACKOFF);
-                return None;
-            }
             (Effect::PodGone, _) => _ = self.retirement.advance(gone),
+            (_, Change::StoreConfig) => return self.config_stored(now),
+            (_, Change::RecordId(id)) => self.registration = Registration::Registered(*id),
+            (_, Change::RestoreLabels { .. }) => self.cached.as_mut()?.is_edited = false,
             (_, Change::MarkBusy(Some(_))) => self.work.mark_busy(BusyLabel::WithJob),
             (_, Change::MarkBusy(None)) => self.work.mark_busy(BusyLabel::WithoutJob),
             (_, Change::MarkRetiring) => _ = self.retirement.advance(Retirement::Labelled(now)),
             (_, Change::Delete(grace)) => self.deleted(*grace, now),
         }
-        self.pod_call.succeeded();
         if (effect, change) != (Effect::Applied, &Change::Delete(Grace::Force)) {
             return None;
         }

@@ -8,18 +8,23 @@ use crate::permits::Permit;
 #[derive(Debug, PartialEq)]
 pub enum Registration {
     /// The pod is being created. The permit was taken first, so that no pod waits for a rate limit.
-    AwaitingPod(Permit),
+    /// It is given back if the creation has to be retried.
+    AwaitingPod(Option<Permit>),
     /// The pod exists, and the permit is still unused.
     Ready(Permit),
-    /// The call to GitHub is in flight, or must be made again.
+    /// The call to GitHub is in flight, or needs a permit.
     Pending { rate_limited_until: Option<Timestamp> },
     /// GitHub refused it for good.
     Refused,
-    /// With the runner's id. Its JIT config could not be stored, and GitHub gives that out only
-    /// once.
-    ConfigLost(u64),
+    /// With the runner's id. Its JIT config is only in the agent's memory.
+    Unstored(u64),
+    /// With the runner's id, which its pod does not show yet.
+    Unrecorded(u64),
     /// With the runner's id.
     Registered(u64),
+    /// Another process registered it. The id on its pod is not used, since an edited one would name
+    /// some other runner.
+    Inherited,
     /// Another process created the pod and has not recorded an id. Only that process may register
     /// it.
     Unknown,
@@ -30,7 +35,7 @@ pub enum Registration {
 impl Registration {
     pub fn id(&self) -> Option<u64> {
         match self {
-            Self::ConfigLost(id) | Self::Registered(id) => Some(*id),
+            Self::Unstored(id) | Self::Unrecorded(id) | Self::Registered(id) => Some(*id),
             _ => None,
         }
     }
@@ -44,13 +49,22 @@ impl Registration {
         matches!(self, Self::Ready(_) | Self::Pending { .. })
     }
 
-    pub fn has_failed(&self) -> bool {
-        matches!(self, Self::Refused | Self::ConfigLost(_))
+    pub fn has_permit(&self) -> bool {
+        matches!(self, Self::Ready(_))
     }
 
-    /// Without a JIT config the container cannot start, whatever the cache says of its pod.
+    pub fn is_unstored(&self) -> bool {
+        matches!(self, Self::Unstored(_))
+    }
+
+    pub fn is_stored(&self) -> bool {
+        matches!(self, Self::Unrecorded(_) | Self::Registered(_) | Self::Inherited)
+    }
+
+    /// Without a JIT config the container cannot start, whatever the cache says of its pod. A write
+    /// of the Secret that failed may have got through.
     pub fn may_have_config(&self) -> bool {
-        matches!(self, Self::ConfigLost(_) | Self::Registered(_) | Self::Unknown)
+        self.is_stored() || matches!(self, Self::Unstored(_) | Self::Unknown)
     }
 
     pub fn rate_limited_until(&self) -> Option<Timestamp> {
@@ -60,14 +74,16 @@ impl Registration {
         }
     }
 
-    /// Takes the unused permit, and gives up the registration if it has no pod yet.
+    /// Takes the unused permit. The registration then needs a new one.
     pub fn take_permit(&mut self) -> Option<Permit> {
-        let (permit, next) = match self {
-            Self::AwaitingPod(permit) => (permit.clone(), Self::Unknown),
-            Self::Ready(permit) => (permit.clone(), Self::Pending { rate_limited_until: None }),
-            _ => return None,
-        };
-        *self = next;
-        Some(permit)
+        match self {
+            Self::AwaitingPod(permit) => permit.take(),
+            Self::Ready(permit) => {
+                let permit = permit.clone();
+                *self = Self::Pending { rate_limited_until: None };
+                Some(permit)
+            }
+            _ => None,
+        }
     }
 }

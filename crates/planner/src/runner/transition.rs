@@ -1,6 +1,6 @@
 //! The changes of a runner that matter to its set.
 
-use startline_model::Problem;
+use startline_model::{Problem, calls::ApiCall};
 
 use crate::runner::end::{EndCause, UnexplainedExit};
 
@@ -14,11 +14,20 @@ pub enum Milestone {
     Working,
 }
 
+impl Milestone {
+    /// The one that a start misses if this call fails.
+    pub fn reached_by(call: ApiCall) -> Option<Self> {
+        match call {
+            ApiCall::CreatePod => Some(Self::Created),
+            ApiCall::Register | ApiCall::CreateSecret => Some(Self::Registered),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum Transition {
     Reached(Milestone),
-    /// A call failed, so the start did not reach this milestone.
-    Missed(Milestone, Problem),
     /// Its pod has a node, but its container does not start.
     Stuck(Problem),
     /// With the job that it had taken, in words.

@@ -100,8 +100,13 @@ impl Audit {
         is_free
     }
 
-    pub fn repeat_at(&mut self, time: Timestamp) {
-        self.call.repeat_at(time);
+    /// The next audit is at `next`. One that failed is repeated sooner, to see if that lasts.
+    pub fn finished(&mut self, has_failed: bool, next: Timestamp, now: Timestamp) {
+        if has_failed {
+            return self.call.failed(now, next.duration_since(now));
+        }
+        self.call.succeeded();
+        self.call.repeat_at(next);
     }
 
     pub fn update_runners(&mut self, list: &RunnerList, runners: &mut Runners, jobs: &Jobs) {

@@ -9,19 +9,23 @@ use crate::{
     jobs::Jobs,
     retry::{FAILURE_THRESHOLD, backoff},
     runner::{Runner, container::Container, end::STARTUP, transition::Milestone},
-    set::runners::{Group, Runners},
+    set::{
+        registrar::STARTS_AT_ONCE,
+        runners::{Group, Runners},
+    },
 };
 
 const MAX_BACKOFF: SignedDuration = SignedDuration::from_mins(5);
 /// Short, since other workloads free a quota without our seeing it.
 const MAX_QUOTA_BACKOFF: SignedDuration = SignedDuration::from_secs(10);
 const MAX_SUSPECTS: usize = 16;
-const MAX_CREATIONS_AT_ONCE: usize = 64;
+const FIRST_CREATIONS_AT_ONCE: usize = 8;
 
 #[derive(Debug)]
 pub struct Breaker {
     failure: Option<Failure>,
-    /// How many pods may be being created at once. It drops to one at a refusal, and grows back.
+    /// How many pods may be being created at once. A burst begins with a few, a refusal cuts it to
+    /// one, and each success adds one.
     creations_at_once: usize,
 }
 
@@ -41,7 +45,7 @@ struct Failure {
 
 impl Breaker {
     pub fn new() -> Self {
-        Self { failure: None, creations_at_once: MAX_CREATIONS_AT_ONCE }
+        Self { failure: None, creations_at_once: FIRST_CREATIONS_AT_ONCE }
     }
 
     /// Whether starts are held back.
@@ -70,11 +74,14 @@ impl Breaker {
         clock: &mut Clock,
     ) -> usize {
         let Some(failure) = self.open_failure() else {
-            return self.creations_at_once.saturating_sub(runners.count(Group::Creating));
+            let room = STARTS_AT_ONCE.saturating_sub(runners.count(Group::Unregistered));
+            return self.creations_at_once.min(room).saturating_sub(runners.count(Group::Creating));
         };
         let is_probe = |runner: &Runner| {
             !matches!(runner.container(), Container::Stuck)
-                && (runner.created() >= failure.last_at || runner.registration().awaits_github())
+                && (runner.created() >= failure.last_at
+                    || runner.registration().awaits_github()
+                    || runner.registration().is_unstored())
         };
         let is_probing = has_unexplained || runners.of(Group::Available).any(is_probe);
         usize::from(!is_probing && clock.reached(failure.retry_at))
@@ -109,7 +116,7 @@ impl Breaker {
     pub fn reach(&mut self, milestone: Milestone) {
         self.failure.take_if(|failure| failure.missed <= milestone);
         if milestone == Milestone::Created {
-            self.creations_at_once = MAX_CREATIONS_AT_ONCE.min(self.creations_at_once + 1);
+            self.creations_at_once = STARTS_AT_ONCE.min(self.creations_at_once + 1);
         }
     }
 
@@ -138,6 +145,9 @@ impl Breaker {
         needs_starts: bool,
         clock: &mut Clock,
     ) {
+        if !needs_starts && runners.count(Group::Creating) == 0 {
+            self.creations_at_once = self.creations_at_once.min(FIRST_CREATIONS_AT_ONCE);
+        }
         let Some(failed_at) = self.failure.as_ref().map(|failure| failure.last_at) else { return };
         let is_running = |runner: &Runner| runner.container().is_running();
         let works = |runner: &Runner| {
@@ -157,9 +167,10 @@ impl Breaker {
     }
 
     fn open_failure(&self) -> Option<&Failure> {
-        let by_chance = [Reason::RunnerCrashing, Reason::GitHubUnreachable];
-        self.failure
-            .as_ref()
-            .filter(|it| it.count >= FAILURE_THRESHOLD || !by_chance.contains(&it.problem.reason))
+        // A runner can also crash by chance.
+        let counts = |it: &&Failure| {
+            it.count >= FAILURE_THRESHOLD || it.problem.reason != Reason::RunnerCrashing
+        };
+        self.failure.as_ref().filter(counts)
     }
 }

@@ -1,7 +1,9 @@
 //! Whether a set's credentials and template work, checked before a job needs them.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{CallError, Problem, Reason};
+use startline_model::{CallError, Problem, calls::ApiCall};
 
 use crate::{
     clock::Clock,
@@ -24,6 +26,8 @@ pub struct Credentials {
     /// What is wrong with one of several credentials.
     warning: Option<Problem>,
     rate_limited_until: Option<Timestamp>,
+    /// How many calls of one kind have failed in a row, by credential.
+    failures: BTreeMap<(String, ApiCall), u32>,
     check: Retry,
     verdict: Verdict,
     /// Some check has had a clear answer.
@@ -85,26 +89,46 @@ impl Credentials {
         self.check.reset_backoff();
     }
 
-    /// Leaves the permit's credential out if GitHub refused it for good. Says whether that left
-    /// none.
-    pub fn call_failed(&mut self, permit: &Permit, error: &CallError, now: Timestamp) -> bool {
-        let CallError::NeedsOperator(problem) = error else { return false };
+    /// Takes in the end of a call. Says whether its failure is left to the other credentials.
+    pub fn call_finished(
+        &mut self,
+        (call, permit): (ApiCall, &Permit),
+        error: Option<&CallError>,
+        now: Timestamp,
+    ) -> bool {
+        let id = (permit.credential.clone(), call);
+        let failures = self.failures.remove(&id).unwrap_or_default() + 1;
+        let has_spare = self.working.iter().any(|other| *other != permit.credential);
+        match error {
+            Some(CallError::NeedsOperator(problem)) => self.leave_out(permit, problem, now),
+            Some(error @ CallError::Retry(_)) if has_spare => {
+                self.failures.insert(id, failures);
+                failures >= FAILURE_THRESHOLD && self.leave_out(permit, &call.problem(error), now)
+            }
+            _ => false,
+        }
+    }
+
+    /// Says whether another credential is left.
+    fn leave_out(&mut self, permit: &Permit, problem: &Problem, now: Timestamp) -> bool {
         self.working.retain(|other| *other != permit.credential);
         if !self.working.is_empty() {
             self.warning = Some(problem.clone());
             self.check.reschedule(|_| now + REFUSED_FOR);
-            return false;
+            return true;
         }
         if self.verdict == Verdict::Verified {
             self.verdict = Verdict::Unverified;
         }
         self.check.reschedule(|time| time.min(now + SignedDuration::from_secs(1)));
-        true
+        false
     }
 
+    /// `lasting` is the check's error, if such errors have lasted.
     pub fn checked(
         &mut self,
         Checked { credentials, warning, setback: error }: Checked,
+        lasting: Option<Problem>,
         now: Timestamp,
     ) {
         if !credentials.is_empty() {
@@ -113,7 +137,8 @@ impl Credentials {
         if std::mem::take(&mut self.verdict) == Verdict::CheckOutdated {
             return self.check.succeeded();
         }
-        (self.warning, self.rate_limited_until) = (warning.map(problem_of), None);
+        self.warning = warning.map(|error| ApiCall::FindGroup.problem(&error));
+        self.rate_limited_until = None;
         let Some(error) = error else {
             (self.verdict, self.problem, self.were_tried) = (Verdict::Verified, None, true);
             self.check.succeeded();
@@ -122,22 +147,9 @@ impl Credentials {
         self.check.failed_with(&error, now, MAX_RECHECK);
         match error {
             CallError::WaitUntil(time) => self.rate_limited_until = Some(time),
-            CallError::Retry(_) if self.check.failures() < FAILURE_THRESHOLD => return,
-            error => self.problem = Some(problem_of(error)),
+            _ if lasting.is_none() => return,
+            _ => self.problem = lasting,
         }
         self.were_tried = true;
-    }
-}
-
-/// How a failed call to GitHub reads in a set's status.
-pub fn problem_of(error: CallError) -> Problem {
-    let fix = "check how the agent reaches GitHub (spec.githubApiUrl, spec.proxy, \
-               spec.githubServerTLS) and GitHub's status";
-    match error {
-        CallError::NeedsOperator(problem) => problem,
-        CallError::Retry(cause) => {
-            Problem::new(Reason::GitHubUnreachable, format!("{cause}; {fix}"))
-        }
-        CallError::WaitUntil(_) => Problem::new(Reason::RateLimited, error.to_string()),
     }
 }

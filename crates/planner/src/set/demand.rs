@@ -53,7 +53,8 @@ impl Demand {
         others: OtherSets,
         cx: &mut Context,
     ) {
-        let (queue, clock) = (cx.jobs().queue(setup.key()), cx.clock());
+        let (queue, wall_clock, clock) =
+            (cx.jobs().queue(setup.key()), cx.wall_clock(), cx.clock());
         let exits = runners.of(Group::Unexplained).filter_map(|it| it.container().unexplained());
         *self = Self {
             live: runners.count(Group::Live),
@@ -69,9 +70,11 @@ impl Demand {
         if setup.is_draining() {
             return;
         }
-        let (bounds, next_change) =
-            setup.policy().map(|it| it.timetable.at(clock.now())).unwrap_or_default();
-        clock.requeue_at(next_change);
+        let (bounds, next_change) = setup
+            .policy()
+            .map(|it| it.timetable.at(wall_clock.to_wall(clock.now())))
+            .unwrap_or_default();
+        clock.requeue_at(next_change.map(|time| wall_clock.to_steady(time)));
 
         // Stalled jobs share one spare, and each that starts earns another. So a released backlog
         // doubles its runners with every round, and a held one costs a single pod.
@@ -83,7 +86,8 @@ impl Demand {
         let probe = usize::from(breaker.problem().is_some());
         self.for_jobs = queue.waiting() + others.overflow + spares;
         self.wanted = if others.are_at_cap {
-            self.for_jobs
+            // Pods that cannot start must not keep other sets' jobs waiting.
+            if probe > 0 { self.for_jobs.min(probe) } else { self.for_jobs }
         } else {
             (self.for_jobs + bounds.min as usize).max(probe)
         };

@@ -5,9 +5,11 @@ pub mod audit;
 mod breaker;
 mod credentials;
 pub mod demand;
+mod disruption_budget;
 mod lease;
 mod orphans;
 mod pods;
+mod registrar;
 mod rules;
 mod runners;
 mod scale_down;
@@ -19,12 +21,14 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use jiff::Timestamp;
 use startline_model::{
     CallError, Problem, Reason, RunnerName, SetKey,
-    budget::{Call, Wait},
+    budget::Wait,
+    calls::{ApiCall, Harm},
 };
 
 use crate::{
     clock::Clock,
     context::Context,
+    health::Health,
     input::{Install, Pod, Set, Timing},
     jobs::{Assignment, Jobs},
     permits::Permit,
@@ -39,18 +43,20 @@ use crate::{
     set::{
         audit::{Audit, RunnerList},
         breaker::Breaker,
-        credentials::problem_of,
         demand::{Demand, OtherSets},
+        disruption_budget::DisruptionBudget,
         lease::Lease,
         orphans::Orphans,
         pods::PodReconciler,
+        registrar::Registrar,
         rules::{MAX_START, Rules},
         runners::{Group, Runners},
         scale_down::ScaleDown,
         setup::Setup,
         status::Throttle,
     },
-    step::{Checked, Done, Step, Warning},
+    step::{Checked, ClaimWrite, Done, Effect, Step, Warning},
+    wall_clock::WallClock,
 };
 
 #[derive(Debug)]
@@ -60,6 +66,9 @@ pub struct ScaleSet {
     /// What the runners were last judged by.
     rules: Rules,
     breaker: Breaker,
+    registrar: Registrar,
+    budget: DisruptionBudget,
+    health: Health,
     demand: Demand,
     scale_down: ScaleDown,
     orphans: Orphans,
@@ -79,6 +88,7 @@ pub struct Requests {
 /// The reconcile.
 impl ScaleSet {
     pub fn reconcile(&mut self, others: OtherSets, cx: &mut Context) -> Requests {
+        let first_step = cx.steps().len();
         self.wake_runners(cx);
         self.review_breaker(cx.jobs(), cx.clock());
         self.find_slow_starts(cx);
@@ -90,14 +100,17 @@ impl ScaleSet {
             // Those that retire are no longer available, so their replacements start at once.
             self.update_demand(others, cx);
         }
-        self.orphans.reconcile(&self.setup, &self.runners, cx);
+        self.registrar.reconcile(&self.setup, &mut self.runners, &mut self.health, cx);
+        self.orphans.reconcile(&self.setup, &self.runners, &mut self.health, cx);
 
         let has_nothing_left = self.runners.is_empty() && self.orphans.is_empty();
         let is_cleaned_up = has_nothing_left && self.audit.is_clean();
         self.setup.reconcile_lease(!self.runners.is_empty(), is_cleaned_up, cx);
+        self.keep_budget(cx);
         let audit = self.audit.request(&self.setup, has_nothing_left, cx);
         let starts = self.wanted_starts(cx.clock());
 
+        self.track_calls(first_step, cx);
         self.warnings.drain(..).for_each(|warning| cx.push(Step::Tell(warning)));
         self.runners.requeue(cx.clock(), |runner, clock| self.rules.is_at_rest(runner, clock));
         Requests { starts, audit }
@@ -126,7 +139,7 @@ impl ScaleSet {
             let has_failed = self.runners.update(&name, |runner| {
                 runner.set_overdue(self.rules.is_overdue(runner, cx.clock()));
                 matches!(runner.container(), Container::Starting { is_overdue: true })
-                    && cx.clock().reached(runner.created() + MAX_START)
+                    && cx.clock().reached(runner.admitted() + MAX_START)
                     && runner.mark_unfit()
             });
             if has_failed == Some(true) {
@@ -136,7 +149,8 @@ impl ScaleSet {
     }
 
     fn reconcile_pods(&mut self, names: &[RunnerName], cx: &mut Context) {
-        let pods = PodReconciler::new(&self.setup, &self.rules, &self.runners, cx);
+        let pods =
+            PodReconciler::new((&self.setup, &self.rules), &mut self.health, &self.runners, cx);
         for (name, transition) in pods.reconcile(&mut self.runners, names) {
             self.record(&name, transition, cx.now());
         }
@@ -150,11 +164,35 @@ impl ScaleSet {
     fn retire_runners(&mut self, cx: &mut Context) -> bool {
         let chosen =
             self.scale_down.choose(&mut self.runners, (&self.setup, &self.rules, &self.demand), cx);
-        let mut pods = PodReconciler::new(&self.setup, &self.rules, &self.runners, cx);
+        let mut pods =
+            PodReconciler::new((&self.setup, &self.rules), &mut self.health, &self.runners, cx);
         for name in &chosen {
             self.runners.update(name, |runner| pods.retire(runner));
         }
         !chosen.is_empty()
+    }
+
+    fn keep_budget(&mut self, cx: &mut Context) {
+        let is_needed = self.setup.spec().is_some() || !self.runners.is_empty();
+        if let Some(claim) = self.setup.lease().claim().filter(|_| is_needed) {
+            self.budget.keep(claim, cx);
+        }
+    }
+
+    /// Notes the calls that begin with the steps from `first_step` on.
+    fn track_calls(&mut self, first_step: usize, cx: &mut Context) {
+        // An audit is shared, so it begins when a set joins it.
+        let calls = cx.steps()[first_step..].iter().filter(|step| step.key().is_some());
+        for call in calls.map(Step::call).filter(|call| *call != ApiCall::ListRunners) {
+            self.health.began(call, cx.now());
+        }
+        // These are tried again for as long as they fail, but with long pauses.
+        let is_needed = |call| match call {
+            ApiCall::FindGroup | ApiCall::ListRunners => true,
+            ApiCall::LookUp | ApiCall::Deregister => !self.orphans.is_empty(),
+            _ => false,
+        };
+        self.health.forget_old(is_needed, cx.clock());
     }
 
     fn wanted_starts(&self, clock: &mut Clock) -> usize {
@@ -171,7 +209,7 @@ impl ScaleSet {
 
     /// Starts one of the runners that the reconcile asked for.
     pub fn start_runner(&mut self, cx: &mut Context) -> Result<(), Wait> {
-        let permit = self.setup.acquire(Call::Register, cx)?;
+        let permit = self.setup.reserve(self.demand.has_jobs_without_runner(), cx)?;
         let Some((name, template)) = self.lease_mut().next_runner_name().zip(self.setup.template())
         else {
             cx.release_unused(&permit);
@@ -180,12 +218,13 @@ impl ScaleSet {
         self.runners.insert(Runner::new(
             name.clone(),
             template.into(),
-            Registration::AwaitingPod(permit),
+            Registration::AwaitingPod(Some(permit)),
             cx.now(),
         ));
         self.demand.runner_started();
         self.audit.runners_changed(cx.now());
         self.reconcile_pods(&[name], cx);
+        self.health.began(ApiCall::CreatePod, cx.now());
         Ok(())
     }
 
@@ -193,7 +232,6 @@ impl ScaleSet {
     fn record(&mut self, name: &RunnerName, transition: Transition, now: Timestamp) {
         match transition {
             Transition::Reached(milestone) => self.breaker.reach(milestone),
-            Transition::Missed(milestone, problem) => self.breaker.fail(problem, milestone, now),
             Transition::Stuck(problem) => {
                 self.warn(problem.reason.as_str(), problem.message.clone());
                 self.breaker.fail(problem, Milestone::Running, now);
@@ -240,6 +278,9 @@ impl ScaleSet {
             runners: Runners::default(),
             rules: Rules::default(),
             breaker: Breaker::new(),
+            registrar: Registrar::default(),
+            budget: DisruptionBudget::default(),
+            health: Health::default(),
             demand: Demand::default(),
             scale_down: ScaleDown::default(),
             orphans: Orphans::default(),
@@ -261,26 +302,38 @@ impl ScaleSet {
     pub fn recheck(&mut self) {
         self.setup.credentials_mut().invalidate();
         self.breaker.reset();
+        self.health.probe_now();
     }
 
     pub fn lease_mut(&mut self) -> &mut Lease {
         self.setup.lease_mut()
     }
 
+    pub fn lease_written(&mut self, result: Result<ClaimWrite, CallError>, now: Timestamp) {
+        let lasting = self.health.finished(ApiCall::WriteLease, result.as_ref().err(), now);
+        self.lease_mut().written(result, lasting, now);
+    }
+
+    pub fn budget_changed(&mut self, intact_owner: Option<&str>) {
+        self.budget.observe(intact_owner);
+    }
+
+    pub fn budget_written(&mut self, result: Result<(), CallError>, now: Timestamp) {
+        self.health.finished(ApiCall::WriteBudget, result.as_ref().err(), now);
+        self.budget.written(result.is_err(), now);
+    }
+
     pub fn credentials_checked(&mut self, checked: Checked, now: Timestamp) {
-        self.setup.credentials_mut().checked(checked, now);
+        let lasting = self.health.finished(ApiCall::FindGroup, checked.setback.as_ref(), now);
+        self.setup.credentials_mut().checked(checked, lasting, now);
     }
 
     /// `job` is the one whose target names the pod's runner.
     pub fn observe_pod(&mut self, pod: &Pod, job: Option<Assignment>, now: Timestamp) {
         if self.runner(&pod.name).is_none() {
-            let (name, created) = (pod.name.clone(), pod.created.min(now));
-            self.runners.insert(Runner::new(
-                name,
-                pod.template.clone(),
-                Registration::Unknown,
-                created,
-            ));
+            let (name, template) = (pod.name.clone(), pod.template.clone());
+            self.lease_mut().name_used(&name);
+            self.runners.insert(Runner::new(name, template, Registration::Unknown, pod.created));
             job.into_iter().for_each(|job| self.assign(&pod.name, job));
         }
         let transition = self
@@ -301,27 +354,32 @@ impl ScaleSet {
         self.demand.stalled_job_started(now);
     }
 
-    /// Takes in the answer to a call about a runner. Returns its permit if its start is given up.
+    /// Takes in the answer to a call about a runner. Returns its permit if its pod was not created.
     pub fn call_finished(
         &mut self,
         name: &RunnerName,
         done: Done,
         now: Timestamp,
     ) -> Option<Permit> {
-        let Self { setup, runners, orphans, .. } = self;
-        let refusal = done.permit().zip(done.error());
-        let is_final = refusal
-            .is_some_and(|(permit, error)| setup.credentials_mut().call_failed(permit, error, now));
-        let is_refused = matches!(done, Done::Created(Err(CallError::NeedsOperator(_))));
+        let call = done.call();
+        let lasting = self.note_answer(call, done.permit(), done.error(), now);
+        self.registrar.call_finished(call, done.error().is_some());
+        if let Some((problem, missed)) = lasting.clone().zip(Milestone::reached_by(call)) {
+            self.breaker.fail(problem, missed, now);
+        }
+        let Self { runners, orphans, .. } = self;
         let transition = match done {
-            Done::Created(result) => runners.update(name, |it| it.pod_created(result, now))?,
+            Done::Created(Ok(uid)) => runners.update(name, |it| it.pod_created(&uid, false)),
+            Done::CreatedBehindGate(uid) => runners.update(name, |it| it.pod_created(&uid, true)),
+            Done::Created(Err(error)) => return self.creation_failed(name, &error, now),
             Done::Registered(_, Ok(new)) => {
-                runners.update(name, |it| it.registered(new.runner_id, new.undelivered))?
+                runners.update(name, |it| it.registered(new.runner_id));
+                None
             }
             Done::Registered(_, Err(error)) => {
+                let is_final = lasting.is_some() && matches!(error, CallError::NeedsOperator(_));
                 runners.update(name, |it| it.registration_failed(&error, is_final, now));
-                let counts = is_final || matches!(error, CallError::Retry(_));
-                counts.then(|| Transition::Missed(Milestone::Registered, problem_of(error)))
+                None
             }
             Done::LookedUp(_, result)
                 if runners.get(name).is_some_and(|it| it.github_call().is_in_flight()) =>
@@ -334,23 +392,58 @@ impl ScaleSet {
                 None
             }
             Done::LogRead(log) => runners.update(name, |it| it.log_read(log, now))?,
+            Done::LogRefused(_) => {
+                runners.update(name, |it| it.log_read(Default::default(), now))?
+            }
             Done::Deregistered(_, result) => {
                 orphans.deregistered(name, result, now).map(|it| Transition::Ended(it, None))
             }
             Done::Changed(change, effect) => {
                 runners.update(name, |it| it.pod_changed(&change, effect, now))?
             }
+            Done::ChangeFailed(change, _) => {
+                runners.update(name, |it| it.pod_changed(&change, Effect::Failed, now))?
+            }
         };
         self.record(name, transition?, now);
-        is_refused.then(|| {
-            self.breaker.pod_refused();
-            self.runners.give_up_start(name)
-        })?
+        None
+    }
+
+    /// Returns the problem if the call failed, such failures have lasted, and no other credential is
+    /// left to try.
+    fn note_answer(
+        &mut self,
+        call: ApiCall,
+        permit: Option<&Permit>,
+        error: Option<&CallError>,
+        now: Timestamp,
+    ) -> Option<Problem> {
+        let credentials = self.setup.credentials_mut();
+        let has_spare = permit.is_some_and(|it| credentials.call_finished((call, it), error, now));
+        self.health.finished(call, error.filter(|_| !has_spare), now)
+    }
+
+    /// The permit goes back even if the creation is retried, so that other sets can use it.
+    fn creation_failed(
+        &mut self,
+        name: &RunnerName,
+        error: &CallError,
+        now: Timestamp,
+    ) -> Option<Permit> {
+        if self.runners.update(name, |runner| runner.creation_failed(error, now))? {
+            return self.runners.update(name, Runner::take_permit)?;
+        }
+        self.breaker.pod_refused();
+        self.runners.give_up_start(name)
     }
 
     /// See [`Audit::join`].
     pub fn join_audit(&mut self, now: Timestamp) -> bool {
-        self.audit.join(now)
+        let has_joined = self.audit.join(now);
+        if has_joined {
+            self.health.began(ApiCall::ListRunners, now);
+        }
+        has_joined
     }
 
     pub fn audit_finished(
@@ -360,8 +453,8 @@ impl ScaleSet {
         error: Option<&CallError>,
         now: Timestamp,
     ) {
-        self.audit.repeat_at(next);
-        error.map(|error| self.setup.credentials_mut().call_failed(permit, error, now));
+        self.audit.finished(matches!(error, Some(CallError::Retry(_))), next, now);
+        self.note_answer(ApiCall::ListRunners, Some(permit), error, now);
     }
 
     /// Takes in GitHub's runner list. If it returns a time, the jobs that have waited since then
@@ -448,7 +541,13 @@ impl ScaleSet {
         is_deregistered && is_released && self.runners.all().all(is_at_work)
     }
 
-    pub fn report(&self, jobs: &Jobs, throttle: Option<Throttle>, install: &Install) -> Report {
+    pub fn report(
+        &self,
+        jobs: &Jobs,
+        throttle: Option<Throttle>,
+        install: &Install,
+        wall_clock: WallClock,
+    ) -> Report {
         let Self { setup, runners, demand, .. } = self;
         let (key, queue, problem) = (setup.key(), jobs.queue(setup.key()), self.problem());
         let for_others = runners.busy_for().iter().filter(|(to, _)| *to != key);
@@ -461,8 +560,9 @@ impl ScaleSet {
             limited.min().or(setup.credentials().rate_limited_until()).map(Throttle::RateLimit);
         let hold = (self.breaker.quota_problem().filter(|_| demand.lacks_runners()).cloned())
             .or_else(|| status::unschedulable(runners))
+            .or_else(|| status::gated(runners))
             .or_else(|| runners.of(Group::Slow).next().map(|it| status::slow_start(it.name())))
-            .or_else(|| status::throttled(throttle.or(limited)?, install.max_runners))
+            .or_else(|| status::throttled(throttle.or(limited)?, install.max_runners, wall_clock))
             .or_else(|| status::at_max(demand, &busy_for))
             .or_else(|| status::offline(runners, self.audit.audited_at()))
             .or_else(|| status::stalled(queue));
@@ -472,8 +572,11 @@ impl ScaleSet {
             problem,
             hold,
             warning: setup.credentials().warning().cloned(),
+            misconfiguration: None,
+            unguarded: self.health.problem(Harm::Drains).cloned(),
+            neglect: self.health.problem(Harm::Upkeep).cloned(),
             counts: status::counts(runners, queue),
-            waiting_since: queue.waiting_since(0),
+            waiting_since: queue.waiting_since(0).map(|time| wall_clock.to_wall(time)),
             busy_for,
         }
     }

@@ -7,10 +7,11 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{CallError, ListedRunner, Removal, RunnerName, budget::Call};
+use startline_model::{CallError, ListedRunner, Removal, RunnerName, budget::Call, calls::ApiCall};
 
 use crate::{
     context::Context,
+    health::Health,
     retry::Retry,
     runner::{
         end::{EndCause, UnexplainedExit},
@@ -74,7 +75,13 @@ impl Orphans {
         });
     }
 
-    pub fn reconcile(&mut self, setup: &Setup, runners: &Runners, cx: &mut Context) {
+    pub fn reconcile(
+        &mut self,
+        setup: &Setup,
+        runners: &Runners,
+        health: &mut Health,
+        cx: &mut Context,
+    ) {
         // GitHub drops a runner when it concludes its job. If it does not, an audit finds it again.
         self.0.retain(|name, orphan| {
             orphan.call.is_in_flight()
@@ -91,11 +98,18 @@ impl Orphans {
                 continue;
             }
             let Orphan { id, may_run, .. } = *orphan;
-            let Ok(permit) = setup.acquire(if may_run { Call::Read } else { Call::Deregister }, cx)
-            else {
+            let (call, limit) = match may_run {
+                true => (ApiCall::LookUp, Call::Read),
+                false => (ApiCall::Deregister, Call::Deregister),
+            };
+            if health.next_probe(call).is_some_and(|time| !cx.clock().reached(time)) {
+                continue;
+            }
+            let Ok(permit) = setup.acquire(limit, cx) else {
                 has_permits = false;
                 continue;
             };
+            health.admit(call, cx.clock());
             orphan.call.begin();
             let action = if may_run {
                 Action::LookUp { id, ticket: permit }

@@ -1,17 +1,20 @@
 //! The calls that take each runner one step further.
 //!
-//! A runner starts as: pod, registration, Secret. It retires as: ask GitHub, label the pod, delete
-//! it with a long grace period. Its registration goes last (see `orphans.rs`), since GitHub's
-//! `busy` flag lags and a runner cancels its job when it is deregistered.
+//! A runner starts as: pod, registration (see `registrar.rs`), Secret, id. It retires as: ask
+//! GitHub, label the pod, delete it with a long grace period. Its registration goes last (see
+//! `orphans.rs`), since GitHub's `busy` flag lags and a runner cancels its job when it is
+//! deregistered.
 
 use jiff::SignedDuration;
 use startline_model::{
     RunnerName,
     budget::{Call, Wait},
+    calls::ApiCall,
 };
 
 use crate::{
     context::Context,
+    health::Health,
     runner::{
         Runner,
         presence::{Lookup, Presence},
@@ -35,6 +38,7 @@ const MAX_LOOKUP: SignedDuration = SignedDuration::from_secs(10);
 pub struct PodReconciler<'a, 'b> {
     setup: &'a Setup,
     rules: &'a Rules,
+    health: &'a mut Health,
     cx: &'a mut Context<'b>,
     pod_calls: usize,
     transitions: Vec<(RunnerName, Transition)>,
@@ -42,14 +46,15 @@ pub struct PodReconciler<'a, 'b> {
 
 impl<'a, 'b> PodReconciler<'a, 'b> {
     pub fn new(
-        setup: &'a Setup,
-        rules: &'a Rules,
+        (setup, rules): (&'a Setup, &'a Rules),
+        health: &'a mut Health,
         runners: &Runners,
         cx: &'a mut Context<'b>,
     ) -> Self {
         Self {
             setup,
             rules,
+            health,
             cx,
             pod_calls: runners.count(Group::PodCallInFlight),
             transitions: Vec::new(),
@@ -100,47 +105,23 @@ impl<'a, 'b> PodReconciler<'a, 'b> {
 
     /// False if the set or the Lease that a pod was meant for is no longer there.
     fn continue_start(&mut self, runner: &mut Runner) -> bool {
-        match runner.registration() {
-            _ if runner.has_call_in_flight() => {}
-            registration if registration.awaits_github() => self.register(runner),
-            registration if registration.awaits_pod() => {
-                let claim =
-                    self.setup.lease().claim().filter(|it| it.id() == *runner.name().claim());
-                let Some((set, claim)) = self.setup.valid_name().zip(claim) else { return false };
-                if runner.try_begin_pod_call(self.cx.clock()) {
-                    self.act(
-                        runner,
-                        Action::Create { set: set.into(), claim_uid: claim.uid.clone() },
-                    );
-                }
+        if runner.registration().has_permit() && !runner.can_register() {
+            runner.take_permit().inspect(|permit| self.cx.release_unused(permit));
+        }
+        if runner.has_call_in_flight() {
+            return true;
+        }
+        if runner.registration().awaits_pod() {
+            let claim = self.setup.lease().claim().filter(|it| it.id() == *runner.name().claim());
+            let Some((set, claim)) = self.setup.valid_name().zip(claim) else { return false };
+            if runner.try_begin_pod_call(self.cx.clock()) {
+                self.act(runner, Action::Create { set: set.into(), claim_uid: claim.uid.clone() });
             }
-            _ => {}
+        } else if let Some(change) = runner.due_config_write(self.cx.clock()) {
+            runner.begin_config_write();
+            self.act(runner, Action::Change(change));
         }
         true
-    }
-
-    fn register(&mut self, runner: &mut Runner) {
-        let reserved = runner.take_permit();
-        let is_due = runner.is_available() && runner.github_call().is_due(self.cx.clock());
-        let set = self.setup.valid_name().filter(|_| is_due && !self.setup.is_draining());
-        let Some((set, pod_uid)) = set.zip(runner.pod_uid().map(String::from)) else {
-            return reserved.iter().for_each(|permit| self.cx.release_unused(permit));
-        };
-        let permit = match reserved {
-            Some(permit) => Ok(permit),
-            None if self.setup.credentials().are_verified() => {
-                self.setup.acquire(Call::Register, self.cx)
-            }
-            None => return,
-        };
-        match permit {
-            Ok(permit) => {
-                runner.begin_registration();
-                self.act(runner, Action::Register { set: set.into(), pod_uid, ticket: permit });
-            }
-            Err(Wait::Until(time)) => runner.delay_registration(Some(time)),
-            Err(Wait::CallsInFlight) => {}
-        }
     }
 
     fn meet_need(&mut self, runner: &mut Runner) {
@@ -149,6 +130,10 @@ impl<'a, 'b> PodReconciler<'a, 'b> {
                 let job =
                     runner.work().job().map(|it| (it.job.clone(), Box::new(it.details.clone())));
                 self.call_pod(runner, Action::Change(Change::MarkBusy(job)));
+            }
+            Some(Need::RestoreLabels) => {
+                let is_busy = runner.work().is_busy();
+                self.call_pod(runner, Action::Change(Change::RestoreLabels { is_busy }));
             }
             Some(Need::ReadLog) => self.call_pod(runner, Action::ReadLog),
             Some(Need::Orphan) => {
@@ -200,7 +185,12 @@ impl<'a, 'b> PodReconciler<'a, 'b> {
         if !runner.github_call().is_due(self.cx.clock()) {
             return Err(Wait::CallsInFlight);
         }
+        let next_probe = self.health.next_probe(ApiCall::LookUp);
+        if let Some(time) = next_probe.filter(|time| !self.cx.clock().reached(*time)) {
+            return Err(Wait::Until(time));
+        }
         let permit = self.setup.acquire(Call::Read, self.cx)?;
+        self.health.admit(ApiCall::LookUp, self.cx.clock());
         runner.begin_lookup(self.cx.now());
         self.act(runner, Action::LookUp { id: runner.registration().id(), ticket: permit });
         Ok(())

@@ -33,6 +33,7 @@ const MAX_LOG_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
     LabelBusy,
+    RestoreLabels,
     ReadLog,
     /// Its container has ended, so its registration can go.
     Orphan,
@@ -95,7 +96,8 @@ impl Rules {
             Some(deletion) if self.is_log_due(runner, deletion, clock) => Some(Need::ReadLog),
             Some(deletion) => self.cut_grace(runner, deletion, clock),
             None if retirement.is_decided() && !work.is_busy() => Some(Need::Evict),
-            None => self.has_outlived_its_job(runner).then_some(Need::Retire),
+            None if self.has_outlived_its_job(runner) => Some(Need::Retire),
+            None => runner.cached()?.is_edited.then_some(Need::RestoreLabels),
         }
     }
 
@@ -104,20 +106,25 @@ impl Rules {
         if self.is_draining
             || self.template.as_ref().is_some_and(|template| template != runner.template())
             || runner.retirement() == Retirement::Unfit
-            || runner.registration().has_failed()
+            || *runner.registration() == Registration::Refused
             || runner.has_lost_its_node()
         {
             return true;
         }
-        let created = runner.created();
+        let Some(pod) = runner.cached() else {
+            return clock.reached(runner.created() + MAX_UNSEEN);
+        };
+        let config_wait = self.timing.config_wait;
+        let lost_secret = pod.lacks_secret_since.filter(|_| runner.registration().is_stored());
         match runner.container() {
-            _ if runner.cached().is_none() => clock.reached(created + MAX_UNSEEN),
-            Container::Running => false,
+            Container::Running | Container::Gated { .. } => false,
             _ if *runner.registration() == Registration::Unknown => {
-                clock.reached(created + self.timing.config_wait)
+                clock.reached(runner.admitted() + config_wait)
             }
+            // Someone has deleted its Secret, and GitHub gives a config out only once.
+            _ if lost_secret.is_some_and(|since| clock.reached(since + config_wait)) => true,
             Container::Stuck if clock.reached(runner.container_since() + MAX_STUCK) => true,
-            _ => clock.reached(created + MAX_START),
+            _ => clock.reached(runner.admitted() + MAX_START),
         }
     }
 
@@ -126,7 +133,7 @@ impl Rules {
     pub fn is_overdue(&self, runner: &Runner, clock: &mut Clock) -> bool {
         let deadline = match runner.container() {
             Container::Starting { .. } => Some(runner.container_since() + SLOW_START),
-            Container::Unschedulable { .. } => {
+            Container::Gated { .. } | Container::Unschedulable { .. } => {
                 self.overflow_after.map(|after| runner.created() + after)
             }
             _ => None,
@@ -139,7 +146,8 @@ impl Rules {
         let registration = runner.registration();
         let needs_call = !runner.has_call_in_flight()
             && (registration.awaits_pod()
-                || registration.awaits_github()
+                || (registration.has_permit() && !runner.can_register())
+                || runner.due_config_write(clock).is_some()
                 || runner.retirement().is_gone()
                 || self.next_need(runner, clock).is_some());
         let may_retire =

@@ -27,7 +27,9 @@ pub enum Group {
     Slow,
     /// Available, without a node.
     Unschedulable,
-    /// Unschedulable for longer than `spec.overflow.after`.
+    /// Available, and held by a scheduling gate.
+    Gated,
+    /// Gated or unschedulable for longer than `spec.overflow.after`.
     Overflowing,
     /// Available and running, but offline at GitHub.
     Offline,
@@ -35,6 +37,14 @@ pub enum Group {
     RateLimited,
     /// Their pods are being created.
     Creating,
+    /// Their pods exist, and they hold a permit for their registration.
+    Reserved,
+    /// Their next step is their registration.
+    Unregistered,
+    /// Their registration is in flight.
+    Registering,
+    /// Available and registered, but their config is not in a Secret yet.
+    Unstored,
     /// A call to the API server is in flight for them.
     PodCallInFlight,
     /// They have exited, and we do not know yet why.
@@ -105,7 +115,7 @@ impl Runners {
     /// Gives up a start that has no pod yet, and returns its permit. If the pod exists after all,
     /// it is cleaned up like one that another agent left.
     pub fn give_up_start(&mut self, name: &RunnerName) -> Option<Permit> {
-        let permit = self.update(name, Runner::take_permit)?;
+        let permit = self.update(name, Runner::give_up_start)?;
         if self.get(name)?.cached().is_none() {
             self.remove(name);
         }
@@ -157,22 +167,32 @@ impl Runners {
 fn groups_of(runner: &Runner) -> impl Iterator<Item = Group> {
     let (is_live, is_available, container) =
         (runner.is_live(), runner.is_available(), runner.container());
+    let registration = runner.registration();
     let of_available = [
         (Group::Available, true),
         (Group::Idle, container.is_running()),
         (Group::Slow, matches!(container, Container::Starting { is_overdue: true })),
         (Group::Unschedulable, matches!(container, Container::Unschedulable { .. })),
+        (Group::Gated, container.is_gated()),
         (
             Group::Overflowing,
-            matches!(container, Container::Unschedulable { is_overdue: true, .. }),
+            matches!(
+                container,
+                Container::Gated { is_overdue: true, .. }
+                    | Container::Unschedulable { is_overdue: true, .. }
+            ),
         ),
+        (Group::Unregistered, runner.can_register() && !runner.has_call_in_flight()),
+        (Group::Unstored, registration.is_unstored()),
         (Group::Offline, matches!(runner.listing(), Listing::OfflineSince(_))),
-        (Group::RateLimited, runner.registration().rate_limited_until().is_some()),
+        (Group::RateLimited, registration.rate_limited_until().is_some()),
     ];
     let of_any = [
         (Group::Live, is_live),
         (Group::Busy, is_live && runner.work().is_busy()),
-        (Group::Creating, runner.registration().awaits_pod()),
+        (Group::Creating, registration.awaits_pod()),
+        (Group::Reserved, registration.has_permit()),
+        (Group::Registering, registration.awaits_github() && runner.github_call().is_in_flight()),
         (Group::PodCallInFlight, runner.pod_call().is_in_flight()),
         (Group::Unexplained, container.unexplained().is_some()),
     ];

@@ -134,7 +134,7 @@ impl ScaleDown {
             // One that is already being retired must be picked again, or two would go for one.
             _ if self.picked.contains(runner.name()) => 0,
             Container::Stuck => 1,
-            Container::Unschedulable { .. } => 2,
+            Container::Gated { .. } | Container::Unschedulable { .. } => 2,
             Container::Running if matches!(runner.listing(), Listing::OfflineSince(_)) => 4,
             Container::Running => 5,
             _ => 3,

@@ -126,8 +126,12 @@ impl Setup {
 
     /// Asks for a rate-limit permit for one of the set's credentials.
     pub fn acquire(&self, call: Call, cx: &mut Context) -> Result<Permit, Wait> {
-        let scope = self.spec().filter(|_| call == Call::Register).map(|spec| &spec.route.url);
-        cx.acquire(call, self.credentials.working(), scope)
+        cx.acquire(call, self.credentials.working())
+    }
+
+    /// The same for a registration, which is sent once its pod exists.
+    pub fn reserve(&self, is_for_job: bool, cx: &mut Context) -> Result<Permit, Wait> {
+        cx.reserve(self.credentials.working(), self.spec().map(|spec| &spec.route.url), is_for_job)
     }
 
     pub fn check_credentials(&mut self, cx: &mut Context) {

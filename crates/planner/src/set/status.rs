@@ -15,6 +15,7 @@ use crate::{
         rules::SLOW_START,
         runners::{Group, Runners},
     },
+    wall_clock::WallClock,
 };
 
 /// Why a start that a set wanted has to wait.
@@ -52,6 +53,18 @@ pub fn unschedulable(runners: &Runners) -> Option<Problem> {
     Some(Problem::new(Reason::Unschedulable, message))
 }
 
+pub fn gated(runners: &Runners) -> Option<Problem> {
+    let Container::Gated { gates, .. } = runners.of(Group::Gated).next()?.container() else {
+        return None;
+    };
+    let message = format!(
+        "a scheduling gate holds {}: {gates}; they keep their turn until its controller admits \
+         them, so check that controller's queue and quota",
+        counted(runners.count(Group::Gated), "pod")
+    );
+    Some(Problem::new(Reason::WaitingForAdmission, message))
+}
+
 pub fn slow_start(name: &RunnerName) -> Problem {
     let message = format!(
         "pod {name} has been starting for over {SLOW_START:#}; `kubectl describe pod {name}` shows \
@@ -60,7 +73,11 @@ pub fn slow_start(name: &RunnerName) -> Problem {
     Problem::new(Reason::PodNotStarting, message)
 }
 
-pub fn throttled(throttle: Throttle, install_cap: Option<usize>) -> Option<Problem> {
+pub fn throttled(
+    throttle: Throttle,
+    install_cap: Option<usize>,
+    wall_clock: WallClock,
+) -> Option<Problem> {
     Some(match throttle {
         Throttle::InstallCap => {
             let message = format!(
@@ -71,6 +88,7 @@ pub fn throttled(throttle: Throttle, install_cap: Option<usize>) -> Option<Probl
             Problem::new(Reason::AtInstallCap, message)
         }
         Throttle::RateLimit(until) => {
+            let until = wall_clock.to_wall(until);
             let message = format!(
                 "GitHub's rate limit allows the next registration at {until:.0}; add a credential \
                  in spec.additionalGithubConfigSecrets for more"

@@ -1,7 +1,11 @@
 //! The planner's waits at their real lengths, to the second.
 
+mod clock;
 mod exits;
+mod gates;
+mod refusals;
 mod released_api;
+mod restoring;
 mod retiring;
 mod rig;
 mod uids;

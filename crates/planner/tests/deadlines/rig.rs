@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use startline_model::{
     CallError, Fact, Job, JobRef, Labels, ListedRunner, Reason, Removal, RunnerName, SetKey,
     Sighting, Stage, Stored, Target,
+    calls::ApiCall,
     routing::{Repositories, Route},
     runner_log::RunnerLog,
     schedule::{Bounds, Timetable},
@@ -39,14 +40,19 @@ pub struct Rig {
     /// The next creation makes the pod `lost`, but its answer does not arrive.
     pub loses_next_creation: bool,
     pub lost: Option<Pod>,
+    /// Every call of this kind fails, with this error.
+    pub failing: Option<(ApiCall, CallError)>,
+    /// The second of every call.
+    pub calls: Vec<(i64, ApiCall)>,
+    /// The Lease as the API server has it.
+    pub claim: Option<Claim>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Rig {
     pub fn new(min: u32, max: Option<u32>) -> Self {
-        let install =
-            Install { namespace: "ci".into(), max_runners: None, timing: Timing::default() };
         let mut rig = Self {
-            planner: Planner::new(install),
+            planner: Planner::new(install()),
             now: Timestamp::UNIX_EPOCH,
             pods: BTreeMap::new(),
             created: Vec::new(),
@@ -61,6 +67,10 @@ impl Rig {
             unanswered_deletions: None,
             loses_next_creation: false,
             lost: None,
+            failing: None,
+            calls: Vec::new(),
+            claim: None,
+            warnings: Vec::new(),
         };
         rig.set_bounds(min, max);
         rig
@@ -127,8 +137,34 @@ impl Rig {
         self.settle();
     }
 
+    pub fn report(&self) -> Report {
+        self.planner.report("linux").unwrap()
+    }
+
     pub fn counts(&self) -> Counts {
-        self.planner.report("linux").unwrap().counts
+        self.report().counts
+    }
+
+    pub fn planner(&self) -> &Planner {
+        &self.planner
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The second of each call of this kind.
+    pub fn calls_of(&self, call: ApiCall) -> Vec<i64> {
+        self.calls.iter().filter(|(_, it)| *it == call).map(|(second, _)| *second).collect()
+    }
+
+    /// Replaces the planner with a new one that has listed the cluster.
+    pub fn restart(&mut self, set: Set) {
+        self.planner = Planner::new(install());
+        let claims = self.claim.clone().map(Event::ClaimApplied);
+        let pods = self.pods.values().cloned().map(Event::PodApplied);
+        claims.into_iter().chain(pods).for_each(|event| self.planner.handle(event, self.now));
+        self.tell(Event::SetApplied(set));
     }
 
     fn row(&self, pod: &Pod) -> ListedRunner {
@@ -142,7 +178,7 @@ impl Rig {
 
     /// The reasons of `Ready` and of `Scaling`, where they are false.
     pub fn reasons(&self) -> (Option<Reason>, Option<Reason>) {
-        let report = self.planner.report("linux").unwrap();
+        let report = self.report();
         (report.problem.map(|problem| problem.reason), report.hold.map(|hold| hold.reason))
     }
 
@@ -171,12 +207,26 @@ impl Rig {
     }
 
     fn take(&mut self, step: Step) -> Option<Outcome> {
+        let call = step.call();
+        self.calls.push((self.now.as_second(), call));
+        if let Some((_, error)) = self.failing.clone().filter(|(failing, _)| *failing == call) {
+            return Some(self.fail(step, error));
+        }
         Some(match step {
+            Step::WriteClaim { key, over, .. }
+                if over.as_ref().map(|it| &it.version)
+                    != self.claim.as_ref().map(|it| &it.version) =>
+            {
+                Outcome::ClaimWritten { key, result: Ok(ClaimWrite::Lost(self.claim.clone())) }
+            }
             Step::WriteClaim { key, record, .. } => {
-                let claim =
-                    Claim { key: key.clone(), uid: "uid".into(), version: "1".into(), record };
+                let version = self.calls.len().to_string();
+                let claim = Claim { key: key.clone(), uid: "uid".into(), version, record };
+                self.claim = Some(claim.clone());
+                self.planner.handle(Event::ClaimApplied(claim.clone()), self.now);
                 Outcome::ClaimWritten { key, result: Ok(ClaimWrite::Written(claim)) }
             }
+            Step::WriteBudget { key, .. } => Outcome::BudgetWritten { key, result: Ok(()) },
             Step::ReleaseClaim(claim) => Outcome::ClaimReleased { key: claim.key, done: true },
             Step::Check { key, .. } => {
                 let result = Checked { credentials: vec!["token".into()], ..Checked::default() };
@@ -198,8 +248,41 @@ impl Rig {
                 self.planner.handle(Event::TargetDeleted(&job), self.now);
                 Outcome::TargetDeleted(job)
             }
-            Step::Tell(_) => return None,
+            Step::Tell(warning) => {
+                self.warnings.push(warning);
+                return None;
+            }
         })
+    }
+
+    fn fail(&mut self, step: Step, error: CallError) -> Outcome {
+        match step {
+            Step::WriteBudget { key, .. } => Outcome::BudgetWritten { key, result: Err(error) },
+            Step::Audit { key, ticket } => Outcome::Audited { key, ticket, result: Err(error) },
+            Step::DeleteTarget { job, .. } => {
+                let (call, began) = (ApiCall::DeleteTarget, self.now);
+                self.planner
+                    .handle(Event::CallFinished { call, began, error: Some(&error) }, began);
+                Outcome::TargetDeleted(job)
+            }
+            Step::Runner { key, name, action } => {
+                let result = match action {
+                    Action::Create { .. } => Done::Created(Err(error)),
+                    Action::Register { ticket, .. } => Done::Registered(ticket, Err(error)),
+                    Action::LookUp { ticket, .. } => Done::LookedUp(ticket, Err(error)),
+                    Action::ReadLog => Done::LogRefused(error),
+                    Action::Deregister { ticket, .. } => Done::Deregistered(ticket, Err(error)),
+                    Action::Change(change) => Done::ChangeFailed(change, error),
+                };
+                Outcome::Runner { key, name, result }
+            }
+            other => panic!("{other:?} cannot be made to fail"),
+        }
+    }
+
+    fn put(&mut self, pod: Pod) {
+        self.pods.insert(pod.name.clone(), pod.clone());
+        self.planner.handle(Event::PodApplied(pod), self.now);
     }
 
     fn act(&mut self, key: &SetKey, name: &RunnerName, action: Action) -> Done {
@@ -216,16 +299,20 @@ impl Rig {
                     });
                     return Done::Created(Err(CallError::Retry("the connection broke".into())));
                 }
-                Done::Created(Ok("uid".into()))
+                let is_gated = matches!(self.fate, PodState::Gated(_));
+                let state = if is_gated { self.fate.clone() } else { PodState::Starting };
+                // After a lost answer, the watch is still behind with the earlier pod.
+                if self.lost.is_none() {
+                    self.put(Pod { runner_id: None, state, ..self.new_pod(key, name) });
+                }
+                if is_gated {
+                    Done::CreatedBehindGate("uid".into())
+                } else {
+                    Done::Created(Ok("uid".into()))
+                }
             }
             Action::Register { ticket, .. } => {
-                let pod = self.new_pod(key, name);
-                self.pods.insert(name.clone(), pod.clone());
-                self.planner.handle(Event::PodApplied(pod), self.now);
-                Done::Registered(
-                    ticket,
-                    Ok(Registration { runner_id: name.serial(), undelivered: None }),
-                )
+                Done::Registered(ticket, Ok(Registration::new(name.serial())))
             }
             Action::LookUp { ticket, .. } => {
                 let listed = || Ok(self.pods.get(name).map(|pod| self.row(pod)));
@@ -239,7 +326,15 @@ impl Rig {
             Action::Change(change) => {
                 match change {
                     Change::MarkBusy(_) => self.pods.get_mut(name).unwrap().busy = true,
-                    Change::MarkRetiring => {}
+                    Change::StoreConfig => self.put(self.new_pod(key, name)),
+                    Change::RestoreLabels { is_busy } => {
+                        self.put(Pod {
+                            is_edited: false,
+                            busy: is_busy,
+                            ..self.pods[name].clone()
+                        });
+                    }
+                    Change::RecordId(_) | Change::MarkRetiring => {}
                     Change::Delete(grace) => self.delete(key, name, grace),
                 }
                 Done::Changed(change, Effect::Applied)
@@ -262,6 +357,8 @@ impl Rig {
             state: self.fate.clone(),
             disruption: None,
             stops_itself: false,
+            is_edited: false,
+            lacks_secret: false,
         }
     }
 
@@ -279,6 +376,10 @@ impl Rig {
         }
         self.planner.handle(Event::PodDeleted { key, name, uid: "uid" }, self.now);
     }
+}
+
+fn install() -> Install {
+    Install { namespace: "ci".into(), max_runners: None, timing: Timing::default() }
 }
 
 fn linux() -> Labels {

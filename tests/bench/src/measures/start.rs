@@ -105,5 +105,5 @@ pub async fn crowd(size: Size) {
     let [ours, same, eager] = times.map(|runs| runs.each(50));
     report::line("until the last is registered", report::time(&ours));
     report::ratio("  floor: 64 starts at once", &ours, &same, Some(1.3));
-    report::ratio("  floor: 256 starts, 64 of them at GitHub", &ours, &eager, Some(1.3));
+    report::ratio("  floor: 256 starts, 64 of them at GitHub", &ours, &eager, Some(1.2));
 }

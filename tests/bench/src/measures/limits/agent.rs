@@ -10,8 +10,8 @@ use startline_model::{
     schedule::{Bounds, Timetable},
 };
 use startline_planner::{
-    Action, Checked, Claim, ClaimWrite, Done, Event, Install, Outcome, Permit, Planner, Pod,
-    PodState, Policy, Registration, Set, Step, Timing,
+    Action, Change, Checked, Claim, ClaimWrite, Done, Effect, Event, Install, Outcome, Permit,
+    Planner, Pod, PodState, Policy, Registration, Set, Step, Timing,
 };
 
 use super::{GITHUB_TAKES, START, github::Github};
@@ -84,7 +84,9 @@ impl Agent<'_> {
             self.planner.handle(Event::RateObserved { credential, rate }, self.now);
         }
         for outcome in self.in_flight.remove(&self.now).unwrap_or_default() {
-            if let Outcome::Runner { key, name, result: Done::Registered(_, Ok(_)) } = &outcome {
+            if let Outcome::Runner { key, name, result: Done::Changed(Change::RecordId(_), _) } =
+                &outcome
+            {
                 self.take_a_job(key, name);
             }
             self.planner.handle(Event::StepFinished(outcome), self.now);
@@ -119,11 +121,18 @@ impl Agent<'_> {
                 (CLUSTER_TAKES, Outcome::Runner { key, name, result })
             }
             Step::Runner { key, name, action: Action::Register { ticket, .. } } => {
-                let registration = Registration { runner_id: name.serial(), undelivered: None };
+                let registration = Registration::new(name.serial());
                 let answer =
                     self.github.register(account(&ticket), self.now).map(|()| registration);
                 let result = Done::Registered(ticket, answer);
-                (GITHUB_TAKES + 2 * CLUSTER_TAKES, Outcome::Runner { key, name, result })
+                (GITHUB_TAKES, Outcome::Runner { key, name, result })
+            }
+            Step::Runner { key, name, action: Action::Change(change) } => {
+                let result = Done::Changed(change, Effect::Applied);
+                (CLUSTER_TAKES, Outcome::Runner { key, name, result })
+            }
+            Step::WriteBudget { key, .. } => {
+                (CLUSTER_TAKES, Outcome::BudgetWritten { key, result: Ok(()) })
             }
             other => panic!("a backlog that goes well needs no {other:?}"),
         }
@@ -148,6 +157,8 @@ impl Agent<'_> {
             state: PodState::Running,
             disruption: None,
             stops_itself: false,
+            is_edited: false,
+            lacks_secret: false,
         };
         self.planner.handle(Event::PodApplied(pod), self.now);
     }

@@ -1,0 +1,197 @@
+//! Every call that the agent makes, and what each class of answer leads to.
+//!
+//! The agent cannot call the API server without naming an [`ApiCall`], and each step of the planner
+//! has one. `docs/faults.md` shows this table, and a test holds the two together.
+
+use crate::{CallError, Problem, Reason};
+
+/// Why a call did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The caller lacks the right.
+    Denied,
+    Invalid,
+    /// An admission rule rejects the object.
+    Policy,
+    /// A ResourceQuota, or GitHub's rate limit.
+    Quota,
+    /// An admission webhook cannot be reached.
+    AdmissionFailure,
+    /// A 5xx, a conflict, or a broken connection.
+    ServerError,
+    Timeout,
+    /// A redirect, or any other answer that is not the server's own.
+    Redirect,
+    /// The object, its namespace or its scope is not there.
+    Gone,
+}
+
+impl Answer {
+    pub const ALL: [Self; 9] = [
+        Self::Denied,
+        Self::Invalid,
+        Self::Policy,
+        Self::Quota,
+        Self::AdmissionFailure,
+        Self::ServerError,
+        Self::Timeout,
+        Self::Redirect,
+        Self::Gone,
+    ];
+}
+
+/// What an answer leads to. A call that fails is always tried again, ever more rarely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reaction {
+    /// It is named at once.
+    Name,
+    /// It may pass, so it is named only if it lasts.
+    Retry,
+    /// The credential's calls wait until GitHub allows them again.
+    Wait,
+    /// Nothing is wrong, or nothing needs the call.
+    Accept,
+    /// That server has no such answer.
+    Never,
+}
+
+/// What suffers while a call fails, which decides where that is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    /// No runner starts: `Ready`, or `Scaling` for a quota.
+    Starts,
+    /// A drain could evict a running job: `DrainsGuarded`.
+    Drains,
+    /// Jobs run, but something is not recorded or cleaned up: `Maintained`.
+    Upkeep,
+    /// The agent cannot write to a set, so only its log and its metrics tell.
+    Agent,
+}
+
+macro_rules! calls {
+    ($($name:ident: $what:literal, $harm:ident, [$($reaction:ident)*];)*) => {
+        /// A kind of call to the API server or to GitHub.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum ApiCall { $($name,)* }
+
+        impl ApiCall {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name),)* }
+            }
+
+            /// The words that follow "cannot".
+            pub fn what(self) -> &'static str {
+                match self { $(Self::$name => $what,)* }
+            }
+
+            pub fn harm(self) -> Harm {
+                match self { $(Self::$name => Harm::$harm,)* }
+            }
+
+            pub fn reaction(self, answer: Answer) -> Reaction {
+                let row: [Reaction; Answer::ALL.len()] =
+                    match self { $(Self::$name => [$(Reaction::$reaction),*],)* };
+                row[answer as usize]
+            }
+        }
+    };
+}
+
+calls! {
+    // The columns are those of `Answer`:                    denied invalid policy quota admission 5xx timeout redirect gone
+    Watch: "list and watch",                         Starts, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
+    WriteLease: "write the set's Lease",             Starts, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
+    ReadSecret: "read a Secret or ConfigMap",        Starts, [Name   Name   Never  Never  Never  Name   Name   Name   Name];
+    TryPod: "try the template",                      Starts, [Name   Name   Name   Accept Accept Accept Accept Accept Name];
+    CreatePod: "create pods",                        Starts, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
+    CreateSecret: "create a pod's Secret",           Starts, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
+    RecordRunnerId: "record a runner's id",          Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    LabelBusy: "label a pod as busy",                Drains, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    LabelPod: "label a pod",                         Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    DeletePod: "delete pods",                        Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    ReadLog: "read a runner's log",                  Upkeep, [Name   Accept Never  Never  Never  Accept Accept Accept Accept];
+    WriteBudget: "write the disruption budget",      Drains, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
+    WatchBudgets: "watch disruption budgets",        Drains, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
+    DeleteLease: "delete a removed set's Lease",     Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    DeleteTarget: "delete old ScaleTargets",         Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    WatchJobPods: "watch the pods of jobs",          Upkeep, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
+    AdoptJobPod: "look after the pods of jobs",      Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    FindOldLeases: "look for runners left behind",   Upkeep, [Accept Accept Never  Never  Never  Accept Accept Accept Accept];
+    ReadSchemas: "read the CRDs' schemas",           Upkeep, [Accept Accept Never  Never  Never  Accept Accept Accept Accept];
+    RecordEvent: "record Events",                    Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    WriteStatus: "write a set's status",             Agent,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    Elect: "read or write the leader's Lease",       Agent,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    StopAgent: "scale the agent to 0",               Agent,  [Name   Name   Name   Name   Name   Name   Name   Name   Accept];
+    FindGroup: "read the runner groups",             Starts, [Name   Retry  Never  Wait   Never  Retry  Retry  Name   Name];
+    Register: "register runners",                    Starts, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
+    LookUp: "read a runner",                         Upkeep, [Name   Retry  Never  Wait   Never  Retry  Retry  Name   Accept];
+    Deregister: "deregister runners",                Upkeep, [Name   Accept Never  Wait   Never  Retry  Retry  Name   Accept];
+    ListRunners: "list the runners",                 Upkeep, [Name   Retry  Never  Wait   Never  Retry  Retry  Name   Name];
+}
+
+impl ApiCall {
+    pub fn is_to_github(self) -> bool {
+        use ApiCall::{Deregister, FindGroup, ListRunners, LookUp, Register};
+        matches!(self, FindGroup | Register | LookUp | Deregister | ListRunners)
+    }
+
+    /// The error for an answer of the API server, whose own words are `cause`. `None` if the answer
+    /// is accepted.
+    pub fn error(self, answer: Answer, cause: &str) -> Option<CallError> {
+        let message = format!("cannot {}: {cause}; {}", self.what(), self.fix(answer));
+        match self.reaction(answer) {
+            Reaction::Accept => None,
+            Reaction::Name => Some(Problem::new(self.reason(answer), message).into()),
+            Reaction::Retry | Reaction::Wait | Reaction::Never => Some(CallError::Retry(message)),
+        }
+    }
+
+    /// How an error that has lasted reads in a set's status.
+    pub fn problem(self, error: &CallError) -> Problem {
+        match error {
+            CallError::NeedsOperator(problem) => problem.clone(),
+            CallError::WaitUntil(_) => Problem::new(Reason::RateLimited, error.to_string()),
+            CallError::Retry(cause) if self.is_to_github() => {
+                let message = format!(
+                    "cannot {}: {cause}; check how the agent reaches GitHub (spec.githubApiUrl, \
+                     spec.proxy, spec.githubServerTLS) and GitHub's status",
+                    self.what()
+                );
+                Problem::new(Reason::GitHubUnreachable, message)
+            }
+            CallError::Retry(message) => Problem::new(Reason::ClusterRefused, message),
+        }
+    }
+
+    fn reason(self, answer: Answer) -> Reason {
+        let makes_pod = matches!(self, Self::TryPod | Self::CreatePod);
+        match answer {
+            Answer::Invalid if makes_pod => Reason::InvalidTemplate,
+            Answer::Policy if makes_pod => Reason::PodRefused,
+            Answer::Quota if makes_pod || self == Self::CreateSecret => Reason::QuotaExceeded,
+            _ => Reason::ClusterRefused,
+        }
+    }
+
+    fn fix(self, answer: Answer) -> &'static str {
+        match (self.reason(answer), answer) {
+            (Reason::InvalidTemplate, _) => "correct spec.template",
+            (Reason::PodRefused, _) => "change spec.template or the rule",
+            (Reason::QuotaExceeded, _) => {
+                "jobs wait for room; raise the ResourceQuota to run more at once"
+            }
+            (_, Answer::Denied) => "give the agent the startline chart's Roles in that namespace",
+            (_, Answer::Invalid) => "check the cluster's mutating admission webhooks",
+            (_, Answer::Policy) => "exempt the agent's service account from the rule",
+            (_, Answer::Quota) => "raise the ResourceQuota",
+            (_, Answer::AdmissionFailure) => "repair that admission webhook, or remove it",
+            (_, Answer::ServerError | Answer::Timeout) => {
+                "check the API server and its admission webhooks"
+            }
+            (_, Answer::Redirect) => "check any proxy between the agent and the API server",
+            (_, Answer::Gone) => "check that the namespace and the startline chart's CRDs exist",
+        }
+    }
+}

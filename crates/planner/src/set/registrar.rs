@@ -1,0 +1,102 @@
+//! Which of a set's pods get their runners registered now.
+//!
+//! A registration is wasted unless its config reaches the pod's Secret. So a burst begins with a
+//! few, and widens once one of them has got through.
+
+use startline_model::{RunnerName, budget::Wait, calls::ApiCall};
+
+use crate::{
+    context::Context,
+    health::Health,
+    runner::Runner,
+    set::{
+        runners::{Group, Runners},
+        setup::Setup,
+    },
+    step::{Action, Step},
+};
+
+const FIRST_AT_ONCE: usize = 6;
+/// At each stage of a start: waiting for GitHub, at GitHub, and waiting for the Secret.
+pub const STARTS_AT_ONCE: usize = 64;
+
+#[derive(Debug, Default)]
+pub struct Registrar {
+    /// A config of this burst has been stored, and nothing has failed since.
+    is_proven: bool,
+}
+
+impl Registrar {
+    /// Takes in the end of a registration, or of a write of its config.
+    pub fn call_finished(&mut self, call: ApiCall, has_failed: bool) {
+        match call {
+            ApiCall::CreateSecret => self.is_proven = !has_failed,
+            ApiCall::Register => self.is_proven &= !has_failed,
+            _ => {}
+        }
+    }
+
+    pub fn reconcile(
+        &mut self,
+        setup: &Setup,
+        runners: &mut Runners,
+        health: &mut Health,
+        cx: &mut Context,
+    ) {
+        let set = setup.valid_name().filter(|_| !setup.is_draining());
+        let is_failing =
+            health.is_failing(ApiCall::Register) || health.is_failing(ApiCall::CreateSecret);
+        if set.is_none() || is_failing {
+            // Other sets can use these permits meanwhile.
+            for name in Vec::from_iter(runners.of(Group::Reserved).map(|it| it.name().clone())) {
+                let permit = runners.update(&name, Runner::take_permit).flatten();
+                permit.inspect(|permit| cx.release_unused(permit));
+            }
+        }
+        if let Some(set) = set {
+            for name in self.next_in_line(runners, cx) {
+                runners.update(&name, |runner| register(runner, set, setup, health, cx));
+            }
+        }
+        self.is_proven &= runners.count(Group::Registering) + runners.count(Group::Unstored) > 0;
+    }
+
+    /// Those that hold a permit come first, since the others may have to wait for one.
+    fn next_in_line(&self, runners: &Runners, cx: &mut Context) -> Vec<RunnerName> {
+        let (at_github, unstored) =
+            (runners.count(Group::Registering), runners.count(Group::Unstored));
+        let room = if self.is_proven {
+            STARTS_AT_ONCE.saturating_sub(at_github + unstored.saturating_sub(STARTS_AT_ONCE))
+        } else {
+            FIRST_AT_ONCE.saturating_sub(at_github + unstored)
+        };
+        let waiting = |has_permit| {
+            let is_such = move |it: &&Runner| it.registration().has_permit() == has_permit;
+            runners.of(Group::Unregistered).filter(is_such)
+        };
+        let in_line = waiting(true).chain(waiting(false));
+        let due = in_line.filter(|runner| runner.github_call().is_due(cx.clock()));
+        due.take(room).map(|runner| runner.name().clone()).collect()
+    }
+}
+
+fn register(runner: &mut Runner, set: &str, setup: &Setup, health: &mut Health, cx: &mut Context) {
+    let Some(pod_uid) = runner.pod_uid().map(String::from) else { return };
+    let is_probe_due = health.next_probe(ApiCall::Register).is_none_or(|it| cx.clock().reached(it));
+    let permit = match runner.take_permit() {
+        Some(permit) => Ok(permit),
+        None if is_probe_due && setup.credentials().are_verified() => setup.reserve(true, cx),
+        None => return,
+    };
+    match permit.map(|permit| cx.redeem(permit)) {
+        Ok(Ok(permit)) => {
+            health.admit(ApiCall::Register, cx.clock());
+            runner.begin_registration();
+            let action = Action::Register { set: set.into(), pod_uid, ticket: permit };
+            cx.push(Step::Runner { key: setup.key().clone(), name: runner.name().clone(), action });
+        }
+        Ok(Err(reservation)) => runner.keep_permit(reservation),
+        Err(Wait::Until(time)) => runner.delay_registration(Some(time)),
+        Err(Wait::CallsInFlight) => {}
+    }
+}
