@@ -21,7 +21,7 @@ help: ## List these targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 
 tools: ## Install the tools that the Rust tests need
-	@$(TOOLS) cluster lambda runner lint alerts
+	@$(TOOLS) cluster lambda runner clock lint alerts
 
 build: ## Build every binary into target/debug
 	cargo build --locked --workspace --bins

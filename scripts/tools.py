@@ -177,6 +177,7 @@ GROUPS = {
         ),
     ),
     "lambda": Group(programs=("aws-lambda-rie",), finish=unpack_emulator),
+    "clock": Group(programs=("faketime",), conda=("libfaketime=0.9.8",)),
     "runner": Group(
         programs=("actions-runner",), conda=("actions-runner=2.324.0",), finish=complete_runner
     ),

@@ -32,6 +32,7 @@ mod paths;
 mod pki;
 mod process;
 mod reaper;
+pub mod schema;
 mod world;
 
 pub use agent::Agent;

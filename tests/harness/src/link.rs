@@ -38,6 +38,8 @@ pub enum Verdict {
     Hang,
     /// This status is returned in the API server's stead.
     Fail(u16),
+    /// The same, in the API server's own form, with this reason.
+    Refuse(u16, &'static str),
 }
 
 type Rule = Box<dyn FnMut(&Method, &Uri) -> Verdict + Send>;
@@ -151,6 +153,16 @@ async fn answer(request: Request<Incoming>, state: Arc<State>) -> io::Result<Res
         Verdict::Hang => std::future::pending().await,
         Verdict::Fail(code) => {
             Response::builder().status(code).body(Body::empty()).map_err(io::Error::other)
+        }
+        Verdict::Refuse(code, reason) => {
+            let status = serde_json::json!({
+                "kind": "Status", "apiVersion": "v1", "status": "Failure",
+                "code": code, "reason": reason, "message": "refused, as the test wishes",
+            });
+            Response::builder()
+                .status(code)
+                .body(status.to_string().into())
+                .map_err(io::Error::other)
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::{ptrace, wait::waitpid};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -161,6 +162,16 @@ impl Process {
 
     pub fn thaw(&self) {
         self.signal(Signal::SIGCONT);
+    }
+
+    /// Stops its main thread alone for as long as `meanwhile` takes, as endless work there would.
+    pub async fn with_main_thread_held(&self, meanwhile: impl Future<Output = ()>) {
+        let thread = Pid::from_raw(self.id().cast_signed());
+        ptrace::seize(thread, ptrace::Options::empty()).expect("the right to trace a child");
+        ptrace::interrupt(thread).expect("a traced thread");
+        waitpid(thread, None).expect("a stopped thread");
+        meanwhile.await;
+        ptrace::detach(thread, None).expect("a stopped thread");
     }
 
     /// Sends SIGINT, as Ctrl-C does.

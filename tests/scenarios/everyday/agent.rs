@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::json;
 use startline_github_double::{Fault, JobSpec};
-use startline_harness::{Cluster, Link, Verdict, World, eventually, throughout};
+use startline_harness::{
+    Agent, Cluster, Link, Verdict, World, eventually, repository, scratch_file, throughout,
+};
 
 use crate::{MOMENT, seconds};
 
@@ -71,6 +73,50 @@ async fn a_slow_api_server_does_not_cost_the_lead() {
     let elections = || agent.json_log().iter().filter(|line| line["message"] == "leading").count();
     throughout(seconds(18), "one election", async || elections() == 1).await;
     world.running(job).await;
+}
+
+#[tokio::test]
+async fn no_amount_of_planning_costs_the_lead() {
+    let world = World::setup().timing("leaseDuration", "8s").start().await;
+    world.add_set("linux", json!({})).await;
+    let leader = world.agent();
+    world.start_agent().await;
+    let holder = async || {
+        world.get("leases", "startline-agent").await.unwrap()["spec"]["holderIdentity"].take()
+    };
+    let first = holder().await;
+
+    // The planner runs on the main thread.
+    let held = throughout(seconds(12), "one leader", async || holder().await == first);
+    leader.with_main_thread_held(held).await;
+
+    world.running(world.queue(&["linux"])).await;
+    assert_eq!(holder().await, first);
+}
+
+#[tokio::test]
+async fn a_wall_clock_that_steps_stops_no_status_and_shortens_no_wait() {
+    let world = World::setup().without_agent().start().await;
+    let offset = scratch_file("faketime", "+0");
+    let mut agent = Agent::command(&world.install, None).await;
+    agent.env("LD_PRELOAD", repository().join(".tools/clock/lib/faketime/libfaketimeMT.so.1"));
+    agent.env("FAKETIME_TIMESTAMP_FILE", &offset);
+    agent.envs([("FAKETIME_NO_CACHE", "1"), ("DONT_FAKE_MONOTONIC", "1")]);
+    let agent = world.adopt(Agent::spawn(agent));
+    let set_clock = |to: &str| std::fs::rename(scratch_file("next", to), &offset).unwrap();
+    world.add_set("linux", json!({"scaleDownDelay": "5m", "minRunners": 1})).await;
+    world.status_shows("linux", json!({"idle": 1})).await;
+
+    set_clock("-10m");
+    world.running(world.queue(&["linux"])).await;
+    world.status_shows("linux", json!({"busy": 1, "idle": 1})).await;
+    agent.logged("the wall clock was set").await;
+
+    let idle = world.idle_runners(1).await.remove(0);
+    world.add_set("linux", json!({"scaleDownDelay": "5m"})).await;
+    set_clock("+10m");
+    world.add_set("other", json!({})).await;
+    world.leaves_alone(&idle, seconds(3)).await;
 }
 
 #[tokio::test]

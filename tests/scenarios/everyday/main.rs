@@ -4,6 +4,7 @@
 //! was used twice, that the chart's Roles were enough, and that no log holds a secret.
 
 mod agent;
+mod configuration;
 mod crashes;
 mod credentials;
 mod events;
@@ -12,8 +13,11 @@ mod github;
 mod installs;
 mod job_pods;
 mod never_kill;
+mod odd_objects;
 mod policy;
 mod real_runner;
+mod refusals;
+mod restoring;
 mod retiring;
 mod status;
 mod who_takes_which;

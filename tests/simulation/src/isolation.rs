@@ -140,7 +140,10 @@ impl Case {
             count(registered, struck[0], struck[0] + NAMED_WITHIN),
             count(registered, late, until),
         );
-        let stops_starts = self.call.harm() == Harm::Starts && self.scope != Scope::OneOfTwo;
+        // A Secret that is made although its answer is lost, or another credential, runs jobs.
+        let runs_jobs = (self.call, self.failure) == (ApiCall::CreateSecret, Failure::NoReply)
+            || self.scope == Scope::OneOfTwo;
+        let stops_starts = self.call.harm() == Harm::Starts && !runs_jobs;
         if stops_starts && (first > 12 || later > IN_TEN_MINUTES) {
             return Err(format!("it cost {first} registrations at first, and {later} in the end"));
         }
@@ -163,7 +166,7 @@ fn watch_report(world: &mut World, until: Timestamp) -> Result<Option<Timestamp>
     let mut named = None;
     let shares_it = world.agent.own_credentials.is_empty() && world.agent.credentials > 1;
     while world.now < until {
-        world.run_for(SignedDuration::from_secs(1))?;
+        world.run_for(SignedDuration::from_secs(if named.is_some() { 10 } else { 1 }))?;
         let quotes = |set| world.problems(set).iter().any(|it| it.message.contains(CAUSE));
         if quotes(BYSTANDER) && !shares_it {
             return Err(format!("the other set says {:?}", world.problems(BYSTANDER)));

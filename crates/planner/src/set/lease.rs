@@ -107,7 +107,11 @@ impl Lease {
     /// only tells of edits.
     pub fn observe(&mut self, claim: Claim) {
         match self.claim() {
-            None => self.replace(Some(claim)),
+            None => {
+                let reserved = claim.record.reserved;
+                self.replace(Some(claim));
+                self.watched_reserved = reserved;
+            }
             Some(own) if own.uid == claim.uid => {
                 let before = std::mem::replace(&mut self.watched_reserved, claim.record.reserved);
                 self.is_edited |= claim.record.reserved < before;

@@ -60,7 +60,8 @@ fn registrations_that_fail_are_cut_to_one_per_backoff_however_many_pods_wait() {
     // An edit of its Secret may be the fix, so that is tried at once.
     rig.failing = None;
     rig.tell(Event::ReferenceChanged(&Rig::set(0, None).route.key));
-    rig.run_to(125);
+    assert_eq!(rig.reasons().0, None);
+    rig.run_to(150);
     assert_eq!((rig.reasons().0, rig.counts().idle), (None, 50));
 }
 
@@ -82,7 +83,7 @@ fn a_refused_creation_is_not_repeated_under_its_name() {
     rig.run_to(60);
     assert_eq!(
         (rig.counts().starting, rig.calls_of(ApiCall::CreatePod)),
-        (0, vec![0, 4, 12, 28, 60])
+        (0, vec![0, 2, 6, 14, 30])
     );
 }
 

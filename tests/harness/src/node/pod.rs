@@ -126,6 +126,10 @@ impl Life {
     }
 
     async fn until_the_runner_ends(&mut self) -> Result<Stage, Cut> {
+        let is_admitted = |orders: &Orders| {
+            orders.pod.spec.iter().flat_map(|spec| &spec.scheduling_gates).flatten().count() == 0
+        };
+        _ = self.orders.wait_for(|orders| is_admitted(orders) || orders.must_stop()).await;
         self.stuck_while(Conduct::Unschedulable, Stage::Unschedulable).await?;
         self.bind().await;
         if self.conduct() == Conduct::NodeSilent {

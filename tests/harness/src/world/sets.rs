@@ -61,7 +61,12 @@ impl Namespace {
     }
 
     pub async fn ready(&self, set: &str) {
-        self.condition(set, "Ready", |condition| condition["status"] == "True").await;
+        self.is_true(set, "Ready").await;
+    }
+
+    /// Waits until a condition is true.
+    pub async fn is_true(&self, set: &str, kind: &str) {
+        self.condition(set, kind, |condition| condition["status"] == "True").await;
     }
 
     /// Waits until a condition is false for this reason, and returns its message.
