@@ -41,6 +41,23 @@ tests:
         eval_time: 25m
         exp_samples: [{labels: '{set="stuck"}', value: 1}]
 
+  - name: a set that is created again at once leaves no job unrouted for long
+    interval: 1m
+    input_series:
+      - {series: 'startline_unrouted_jobs{namespace="ci", pod="leader"}', values: 0x4 3x2 0x6 2x15}
+      - {series: 'startline_unrouted_jobs{namespace="ci", pod="standby"}', values: 0x30}
+      - {series: 'startline_unrouted_jobs{namespace="other"}', values: 9x30}
+    alert_rule_test:
+      - {alertname: StartlineJobsUnrouted, eval_time: 7m, exp_alerts: []}
+      - {alertname: StartlineJobsUnrouted, eval_time: 13m, exp_alerts: []}
+      - alertname: StartlineJobsUnrouted
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {namespace: ci, severity: warning}
+            exp_annotations:
+              summary: Jobs wait that no ScaleSet serves, since theirs was deleted or changed.
+              description: startline status -n ci lists them. Bring the set back, or cancel their runs.
+
   - name: old failures do not count
     interval: 1m
     input_series:
@@ -84,7 +101,11 @@ tests:
     input_series:
       - {series: 'startline_set_problem{namespace="ci", set="a", reason="CredentialsExposed"}', values: 1x70}
       - {series: 'startline_set_problem{namespace="ci", set="a", reason="AtMaxRunners"}', values: 1x70}
+      - {series: 'startline_set_problem{namespace="ci", set="a", reason="OverflowTargetMissing"}', values: 1x70}
     promql_expr_test:
       - expr: count by (reason) (ALERTS{alertname="StartlineInstallNeedsAttention", alertstate="firing"})
         eval_time: 65m
         exp_samples: [{labels: '{reason="CredentialsExposed"}', value: 1}]
+      - expr: count by (reason) (ALERTS{alertname="StartlineSetMisconfigured", alertstate="firing"})
+        eval_time: 65m
+        exp_samples: [{labels: '{reason="OverflowTargetMissing"}', value: 1}]

@@ -29,6 +29,14 @@ groups:
           summary: A job has waited over 15 minutes for a runner of {{ $labels.set }}.
           description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} shows what holds it.
 
+      - alert: StartlineJobsUnrouted
+        expr: max by (namespace) (startline_unrouted_jobs{namespace=~".*"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs wait that no ScaleSet serves, since theirs was deleted or changed.
+          description: startline status -n {{ $labels.namespace }} lists them. Bring the set back, or cancel their runs.
+
       - alert: StartlineRunnersFailing
         expr: sum by (namespace, set, reason) (increase(startline_failures_total{namespace=~".*"}[15m])) > 5
         for: 5m
@@ -74,4 +82,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: ScaleSet {{ $labels.set }} works, but reports {{ $labels.reason }}.
+          description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} shows the fix.
+
+      - alert: StartlineSetMisconfigured
+        expr: |
+          max by (namespace, set, reason) (
+            startline_set_problem{namespace=~".*", reason=~"OverflowTargetMissing|AmbiguousLabels|InvalidSchedule|ScheduleAboveMax|ScopeMoved"}
+          ) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: ScaleSet {{ $labels.set }} works, but not as it is written, and reports {{ $labels.reason }}.
           description: kubectl -n {{ $labels.namespace }} describe scaleset {{ $labels.set }} shows the fix.
