@@ -100,6 +100,8 @@ impl Blueprint {
         let mut inputs = json!([template, spec.proxy, ca]);
         inputs.sort_all_objects();
         let hash = digest([inputs.to_string().as_str()], 16);
+        // This order changes no value, so it is not worth replacing an idle runner for.
+        runner::order_variables(&mut template.spec.containers[place]);
         Ok(Self {
             template: json!(template),
             hash,

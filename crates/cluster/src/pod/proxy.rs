@@ -1,6 +1,6 @@
 //! The proxy's variables, for the runner and for Docker's daemon.
 
-use std::net::IpAddr;
+use std::{collections::HashSet, net::IpAddr};
 
 use startline_model::text::tidy;
 
@@ -74,8 +74,8 @@ fn set_no_proxy(container: &mut Container, listed: &[String], cases: usize) {
     }
     all.extend(listed.iter().map(|entry| literal(entry)));
     all.extend(IN_CLUSTER.map(String::from));
-    let is_new = |(index, entry): &(usize, &String)| !all[..*index].contains(entry);
-    let list: Vec<_> = all.iter().enumerate().filter(is_new).map(|(_, it)| it.as_str()).collect();
+    let mut seen = HashSet::new();
+    let list: Vec<_> = all.iter().map(String::as_str).filter(|entry| seen.insert(*entry)).collect();
     // Go and curl take `*` for all hosts only if it stands alone.
     let list = if list.contains(&"*") { "*".into() } else { list.join(",") };
     spellings(NO_PROXY, cases).for_each(|name| container.add_env(&name, &list));

@@ -12,6 +12,18 @@ use crate::names;
 pub const DEFAULT_IMAGE: &str = "ghcr.io/actions/actions-runner:latest";
 const DEFAULT_COMMAND: &str = "/home/runner/run.sh";
 const JIT_VARIABLE: &str = "ACTIONS_RUNNER_INPUT_JITCONFIG";
+/// Those of our variables that ARC adds too, in its order. Their values refer to no other.
+const ARCS_ORDER: [&str; 9] = [
+    "DOCKER_HOST",
+    "RUNNER_WAIT_FOR_DOCKER_IN_SECONDS",
+    "ACTIONS_RUNNER_CONTAINER_HOOKS",
+    "ACTIONS_RUNNER_POD_NAME",
+    "ACTIONS_RUNNER_REQUIRE_JOB_CONTAINER",
+    "ACTIONS_RUNNER_IMAGE",
+    "NODE_EXTRA_CA_CERTS",
+    "RUNNER_UPDATE_CA_CERTS",
+    JIT_VARIABLE,
+];
 /// The user `runner` in GitHub's image, and its group.
 pub const RUNNER_UID: u32 = 1001;
 
@@ -69,6 +81,15 @@ pub fn complete_pod(template: &mut Template) {
         // The scheduler does not read `os`.
         or_default(&mut spec.node_selector, "kubernetes.io/os", "windows");
     }
+}
+
+/// Puts the variables that we added in ARC's order. They begin with the JIT config, which no
+/// template may set.
+pub fn order_variables(runner: &mut Container) {
+    let own = runner.env.iter().take_while(|variable| variable.name != JIT_VARIABLE).count();
+    runner.env[own..].sort_by_key(|variable| {
+        ARCS_ORDER.iter().position(|name| *name == variable.name).unwrap_or(ARCS_ORDER.len())
+    });
 }
 
 /// Returns the runner's image.

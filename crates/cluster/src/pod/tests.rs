@@ -6,6 +6,7 @@ use startline_model::{Job, JobRef, Reason};
 
 use super::*;
 
+mod odd;
 mod pairings;
 
 const IN_CLUSTER: &str =
