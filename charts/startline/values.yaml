@@ -80,6 +80,8 @@ webhook:
   service:
     type: ClusterIP
     port: 80
+    # Default: PreferDualStack, and for a LoadBalancer the cluster's first family alone.
+    ipFamilyPolicy: ""
     annotations: {}
   ingress:
     enabled: false

@@ -27,7 +27,7 @@ spec:
             - name: STARTLINE_WEBHOOK_SECRET_FILE
               value: /etc/startline/webhook/secret
             - name: STARTLINE_LISTEN
-              value: 0.0.0.0:8080
+              value: "[::]:8080"
             {{- include "startline.env" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080}
@@ -69,6 +69,10 @@ metadata:
   {{- end }}
 spec:
   type: {{ .Values.webhook.service.type }}
+  {{- /* Not every cloud can give a load balancer both families. */}}
+  {{- with .Values.webhook.service.ipFamilyPolicy | default (ternary "" "PreferDualStack" (eq .Values.webhook.service.type "LoadBalancer")) }}
+  ipFamilyPolicy: {{ . }}
+  {{- end }}
   selector:
     {{- include "startline.selector" $webhook | nindent 4 }}
   ports:
