@@ -25,7 +25,7 @@ scaleSetLabels: []
 # maxRunners: 100
 
 # containerMode:
-#   type: dind  # or kubernetes, or kubernetes-novolume
+#   type: dind  # or kubernetes, kubernetes-novolume or none
 
 # A PodTemplateSpec. The container named `runner` is the runner.
 # template:
@@ -51,6 +51,11 @@ annotations: {}
 namespaceOverride: ""
 
 # The rest is Startline's own.
+
+# The name of the ScaleSet, and the start of the other objects' names. Default:
+# runnerScaleSetName, followed by the release's name if another release has that.
+# Argo CD and `helm template` cannot see other releases: with them, set this.
+fullnameOverride: ""
 
 # The `runnerNamespace` of the startline release, if it has one. The runners'
 # service account is created there.

@@ -2,6 +2,9 @@
 {{- define "set.check" -}}
 {{- $values := .values -}}
 
+{{- with pick $values "auth" "scaleset" "runner" "resource" "secretResolution" "listenerPodTemplate" -}}
+  {{- fail (printf "%s: these values are for ARC's gha-runner-scale-set-experimental chart, and this chart takes those of gha-runner-scale-set. Convert the release instead: `helm get manifest RELEASE | startline import -`, or the same with `helm template`" (keys . | sortAlpha | join ", ")) -}}
+{{- end -}}
 {{- if dig "keyVault" "type" "" $values -}}
   {{- fail "keyVault: Startline reads credentials from Secrets only. Have External Secrets or the Secrets Store CSI driver fill one, name it in githubConfigSecret, and remove keyVault" -}}
 {{- end -}}
@@ -16,6 +19,7 @@
   {{- fail "githubServerTLS.certificateFrom is missing: name the ConfigMap and key that hold the CA" -}}
 {{- end -}}
 {{- include "set.checkMode" . -}}
+{{- include "set.checkTemplate" . -}}
 {{- if .account }}{{ include "set.checkRunnerNamespace" . }}{{ end -}}
 {{- end }}
 
@@ -39,7 +43,7 @@
 {{- define "set.checkMode" -}}
 {{- $given := .values.containerMode | default dict -}}
 {{- if not (has .mode (list "" "dind" "kubernetes" "kubernetes-novolume")) -}}
-  {{- fail (printf "containerMode.type %q is none of dind, kubernetes, kubernetes-novolume" $given.type) -}}
+  {{- fail (printf "containerMode.type %q is none of dind, kubernetes, kubernetes-novolume. ARC takes any other type for no mode: to keep that, remove it or write `none`" $given.type) -}}
 {{- end -}}
 {{- range $key, $mode := dict "dind" "dind" "kubernetesModeWorkVolumeClaim" "kubernetes" -}}
   {{- if and (get $given $key) (ne $.mode $mode) -}}
@@ -50,6 +54,29 @@
   {{- if and (get $given .) (not $.hooks) -}}
     {{- fail (printf "containerMode.%s would have no effect: the chart creates that account only in the kubernetes modes, and only if template.spec.serviceAccountName is not set" .) -}}
   {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{/* The shape of what this chart reads in the template. The agent checks the rest. */}}
+{{- define "set.checkTemplate" -}}
+{{- $pod := dig "template" "spec" dict .values -}}
+{{- include "set.checkShapes" (dict "path" "template.spec" "of" $pod "lists" (list "containers" "initContainers")) -}}
+{{- range $field := list "containers" "initContainers" -}}
+  {{- range $index, $container := get $pod $field | default list -}}
+    {{- include "set.checkShapes" (dict "path" (printf "template.spec.%s[%d]" $field $index) "of" $container "lists" (list "env" "volumeMounts")) -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{- define "set.checkShapes" -}}
+{{- range $field, $value := pick .of "securityContext" "lifecycle" -}}
+  {{- if not (kindIs "map" $value) }}{{ fail (printf "%s.%s must be a map" $.path $field) }}{{ end -}}
+{{- end -}}
+{{- range $field := .lists -}}
+  {{- $items := dig $field list $.of -}}
+  {{- $fix := printf "%s.%s must be a list whose items begin with `- name:`" $.path $field -}}
+  {{- if not (kindIs "slice" $items) }}{{ fail $fix }}{{ end -}}
+  {{- range $items }}{{ if not (kindIs "map" .) }}{{ fail $fix }}{{ end }}{{ end -}}
 {{- end -}}
 {{- end }}
 

@@ -2,7 +2,7 @@
 Everything that the other templates need, worked out once, as JSON:
 
   values           the values, without the keys that were left empty
-  label, name      what `runs-on` says, and the nearest valid object name
+  label, name      what `runs-on` says, and the name of the objects
   namespace        of the ScaleSet
   runnerNamespace  of its pods
   mode             containerMode.type in its usual spelling
@@ -14,24 +14,33 @@ Everything that the other templates need, worked out once, as JSON:
 {{- $values := toJson .Values | fromJson -}}
 {{- include "set.dropNulls" $values -}}
 {{- $label := $values.runnerScaleSetName | default "" | trim | default .Release.Name -}}
-{{- $name := regexReplaceAll "[^a-z0-9.-]+" (lower $label) "-" | trimAll "-." | default .Release.Name -}}
 {{- $namespace := $values.namespaceOverride | default "" | trim | default .Release.Namespace -}}
 {{- $runnerNamespace := $values.runnerNamespace | default "" | trim | default $namespace -}}
 {{- $mode := dig "containerMode" "type" "" $values | trim | lower | replace "k8s" "kubernetes" -}}
+{{- if eq $mode "none" }}{{ $mode = "" }}{{ end -}}
+
+{{- $pod := dig "template" "spec" dict $values -}}
+{{- $needsAccount := not (or $pod.serviceAccountName $pod.serviceAccount) -}}
+{{- $hooks := and $needsAccount (hasPrefix "kubernetes" $mode) -}}
+{{- $hasAccount := or $hooks (and $needsAccount (dig "resourceMeta" "noPermissionServiceAccount" nil $values)) -}}
+{{- /* Installs may share a runner namespace, so the name there says whose it is. */ -}}
+{{- $accountSuffix := printf "-runner%s" (ternary "" (print "." $namespace) (eq $namespace $runnerNamespace)) -}}
+
+{{- $objects := list -}}
+{{- if kindIs "map" $values.githubConfigSecret -}}
+  {{- $objects = append $objects (dict "apiVersion" "v1" "kind" "Secret" "namespace" $namespace "suffix" "-github") -}}
+{{- end -}}
+{{- if $hasAccount -}}
+  {{- $objects = append $objects (dict "apiVersion" "v1" "kind" "ServiceAccount" "namespace" $runnerNamespace "suffix" $accountSuffix) -}}
+{{- end -}}
+{{- $name := include "set.name" (dict "root" . "values" $values "label" $label "namespace" $namespace "objects" $objects) -}}
 
 {{- $secret := printf "%s-github" $name -}}
 {{- if kindIs "string" $values.githubConfigSecret -}}
   {{- $secret = trim $values.githubConfigSecret -}}
 {{- end -}}
-
-{{- $pod := dig "template" "spec" dict $values -}}
-{{- $needsAccount := not (or $pod.serviceAccountName $pod.serviceAccount) -}}
-{{- $hooks := and $needsAccount (hasPrefix "kubernetes" $mode) -}}
 {{- $account := "" -}}
-{{- if or $hooks (and $needsAccount (dig "resourceMeta" "noPermissionServiceAccount" nil $values)) -}}
-  {{- /* Installs may share a runner namespace, so the name there says whose it is. */ -}}
-  {{- $account = printf "%s-runner%s" $name (ternary "" (print "." $namespace) (eq $namespace $runnerNamespace)) -}}
-{{- end -}}
+{{- if $hasAccount }}{{ $account = print $name $accountSuffix }}{{ end -}}
 
 {{- $set := dict "values" $values "label" $label "name" $name "mode" $mode "secret" $secret -}}
 {{- $_ := merge $set (dict "namespace" $namespace "runnerNamespace" $runnerNamespace) -}}
