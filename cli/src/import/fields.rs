@@ -1,6 +1,6 @@
 //! An object whose fields are taken out one by one, so that what is left can be listed.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -41,6 +41,14 @@ impl Fields {
         typed.transpose().with_context(|| self.path(name))
     }
 
+    /// A number of runners, within what a ScaleSet can hold.
+    pub fn count(&mut self, name: &str) -> Result<Option<u32>> {
+        let count = self.take::<u32>(name)?;
+        let fits = count.is_none_or(|count| i32::try_from(count).is_ok());
+        ensure!(fits, "{} is above {}; lower it", self.path(name), i32::MAX);
+        Ok(count)
+    }
+
     pub fn names(&mut self, name: &str) -> Result<Vec<String>> {
         let items: Vec<Value> = self.take(name)?.unwrap_or_default();
         let text =
@@ -58,9 +66,13 @@ impl Fields {
         items.into_iter().enumerate().map(child).collect()
     }
 
-    /// Drops fields that mean nothing to Startline, without a note.
-    pub fn ignore(&mut self, names: &[&str]) {
-        self.rest.retain(|name, _| !names.contains(&name.as_str()));
+    /// Drops fields, with a note for each that says why.
+    pub fn leave_out(&mut self, names: &[&str], why: &str, notes: &mut Vec<String>) {
+        for name in names {
+            if self.any(name).is_some() {
+                notes.push(format!("{} is left out: {why}", self.path(name)));
+            }
+        }
     }
 
     /// Takes all that is left.
@@ -76,7 +88,7 @@ impl Fields {
 }
 
 /// Whether a value is empty. The API server returns Go's zero values for fields that no one set.
-fn is_unset(value: &Value) -> bool {
+pub fn is_unset(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::String(text) => text.trim().is_empty(),

@@ -34,6 +34,8 @@ const OF_POD: [&str; 17] = [
     "volumes",
 ];
 
+const ARCS_OWN: &str = "only ARC's controller has a use for it";
+
 pub fn convert(
     resource: &Resource,
     autoscaler: Option<&Resource>,
@@ -42,13 +44,22 @@ pub fn convert(
 ) -> Result<ScaleSetSpec> {
     let mut from = Fields::new("spec", resource.spec.clone())?;
     // Without an autoscaler the number of runners is fixed, by default at one.
-    let replicas = from.take("replicas")?.unwrap_or(1);
-    from.ignore(&["selector", "serviceName", "effectiveTime"]);
+    if autoscaler.is_some() {
+        from.leave_out(&["replicas"], "its autoscaler's bounds count", notes);
+    }
+    let replicas = from.count("replicas")?.unwrap_or(1);
+    from.leave_out(&["selector", "serviceName", "effectiveTime"], ARCS_OWN, notes);
     let (mut runner, mut template) = if resource.kind == DEPLOYMENT {
         of_deployment(from, notes)?
     } else {
         of_runner_set(from, notes)?
     };
+    notes.push(
+        "unlike ARC's pod, it runs GitHub's run.sh and not summerwind's entrypoint: variables for \
+         that, such as STARTUP_DELAY_IN_SECONDS, do nothing, the work folder is /home/runner/_work \
+         and not /runner/_work, and it has a token only with an account of its own"
+            .into(),
+    );
     adapt_image(&mut runner, &mut template, notes)?;
     if runner.take("ephemeral")? == Some(false) {
         notes.push(format!(
@@ -58,7 +69,7 @@ pub fn convert(
     }
     let mut spec = ScaleSetSpec {
         github_config_url: url(&mut runner, options)?,
-        github_config_secret: secret(&mut runner)?.unwrap_or_default(),
+        github_config_secret: secret(&mut runner, notes)?.unwrap_or_default(),
         labels: labels(runner.names("labels")?, &template, notes),
         runner_group: runner.take("group")?,
         min_runners: Some(replicas),
@@ -88,7 +99,8 @@ fn of_deployment(mut from: Fields, notes: &mut Vec<String>) -> Result<(Fields, T
     }
     for name in OF_RUNNER {
         if let Some(value) = runner.any(name) {
-            merge(template.container(RUNNER_CONTAINER).entry(name).or_insert(Value::Null), value);
+            let own = template.container(RUNNER_CONTAINER).entry(name).or_insert(Value::Null);
+            merge(own, value, &runner.path(name), notes);
         }
     }
     template
@@ -106,9 +118,17 @@ fn of_runner_set(mut from: Fields, notes: &mut Vec<String>) -> Result<(Fields, T
         .spec
         .extend(from.any("serviceAccountName").map(|name| ("serviceAccountName".into(), name)));
     for mut claim in from.children("volumeClaimTemplates")? {
-        let name: String =
-            claim.child("metadata")?.take("name")?.context("a volume claim has no name")?;
-        let source = json!({"volumeClaimTemplate": {"spec": claim.any("spec")}});
+        let mut metadata = claim.child("metadata")?;
+        let name: String = metadata.take("name")?.context("a volume claim has no name")?;
+        let mut source = json!({"volumeClaimTemplate": {"spec": claim.any("spec")}});
+        for field in ["labels", "annotations"] {
+            if let Some(map) = metadata.any(field) {
+                source["volumeClaimTemplate"]["metadata"][field] = map;
+            }
+        }
+        claim.leave_out(&["apiVersion", "kind", "status"], "a volume has no such field", notes);
+        metadata.close(notes);
+        claim.close(notes);
         template.add_volume(json!({"name": name, "ephemeral": source}))?;
         notes.push(format!(
             "the volume {name} is new for each job: no claim is used again as a cache"
@@ -118,11 +138,11 @@ fn of_runner_set(mut from: Fields, notes: &mut Vec<String>) -> Result<(Fields, T
 }
 
 /// Merges `more` into a container's field. Lists are joined; otherwise the container's value wins.
-fn merge(own: &mut Value, more: Value) {
+fn merge(own: &mut Value, more: Value, path: &str, notes: &mut Vec<String>) {
     match (own, more) {
         (Value::Array(own), Value::Array(more)) => own.extend(more),
         (own, more) if own.is_null() || *own == json!({}) => *own = more,
-        _ => {}
+        _ => notes.push(format!("{path} is left out: the container has its own")),
     }
 }
 
@@ -133,7 +153,12 @@ fn adapt_image(
 ) -> Result<()> {
     let container = template.container(RUNNER_CONTAINER);
     let own = container.remove("image").and_then(|it| it.as_str().map(String::from));
-    let Some(image) = own.filter(|it| !it.is_empty()).or(runner.take("image")?) else {
+    let own = own.filter(|it| !it.is_empty());
+    if own.is_some() {
+        runner.leave_out(&["image"], "the container has its own", notes);
+    }
+    let Some(image) = own.or(runner.take("image")?) else {
+        notes.push("it names no image, so GitHub's takes the place of the controller's".into());
         return Ok(());
     };
     let arcs = ["summerwind/actions-runner", "actions-runner-controller/actions-runner"];
@@ -161,8 +186,13 @@ fn url(runner: &mut Fields, options: &Options) -> Result<String> {
     Ok(format!("{}/{path}", options.github_url.origin().ascii_serialization()))
 }
 
-fn secret(from: &mut Fields) -> Result<Option<String>> {
-    from.child("githubAPICredentialsFrom")?.child("secretRef")?.take("name")
+fn secret(from: &mut Fields, notes: &mut Vec<String>) -> Result<Option<String>> {
+    let mut source = from.child("githubAPICredentialsFrom")?;
+    let mut reference = source.child("secretRef")?;
+    let name = reference.take("name")?;
+    reference.close(notes);
+    source.close(notes);
+    Ok(name)
 }
 
 /// The runner's labels, with those that ARC's runners got implicitly: `self-hosted`, the OS and the
@@ -192,12 +222,10 @@ fn container_mode(
     template: &mut Template,
     notes: &mut Vec<String>,
 ) -> Result<Option<ContainerMode>> {
-    let is_inside = runner.take("dockerdWithinRunnerContainer")? == Some(true);
-    let has_docker = runner.take("dockerEnabled")?.unwrap_or(true) || is_inside;
-    if runner
-        .take::<String>("containerMode")?
-        .is_some_and(|it| it.trim().eq_ignore_ascii_case("kubernetes"))
-    {
+    let mode = runner.take::<String>("containerMode")?;
+    if mode.as_ref().is_some_and(|it| it.trim().eq_ignore_ascii_case("kubernetes")) {
+        let of_docker = ["dockerEnabled", "dockerdWithinRunnerContainer"];
+        runner.leave_out(&of_docker, "the mode kubernetes has no Docker", notes);
         notes.push(
             "the runner's service account and its Role must exist in the runners' namespace".into(),
         );
@@ -205,7 +233,11 @@ fn container_mode(
         let kind = "kubernetes".into();
         return Ok(Some(ContainerMode { kind, kubernetes_mode_work_volume_claim, dind: None }));
     }
-    if !has_docker {
+    if mode.is_some() {
+        notes.push(format!("{} is left out: it is not kubernetes", runner.path("containerMode")));
+    }
+    let is_inside = runner.take("dockerdWithinRunnerContainer")? == Some(true);
+    if !runner.take("dockerEnabled")?.unwrap_or(true) && !is_inside {
         return Ok(None);
     }
     if is_inside {
@@ -218,9 +250,11 @@ fn container_mode(
     }
     for (theirs, ours) in [("dockerEnv", "env"), ("dockerVolumeMounts", "volumeMounts")] {
         if let Some(value) = runner.any(theirs) {
-            merge(template.container("dind").entry(ours).or_insert(Value::Null), value);
+            let own = template.container("dind").entry(ours).or_insert(Value::Null);
+            merge(own, value, &runner.path(theirs), notes);
         }
     }
+    template.start_daemon_last();
     let mtu: Option<u32> = runner.take("dockerMTU")?;
     // Each job has a network of its own, for which the daemon's `--mtu` does not count.
     let flags = ["--mtu", "--default-network-opt=bridge=com.docker.network.driver.mtu"];
@@ -236,21 +270,29 @@ fn container_mode(
 
 fn scale(spec: &mut ScaleSetSpec, autoscaler: &Resource, notes: &mut Vec<String>) -> Result<()> {
     let mut from = Fields::new("the autoscaler's spec", autoscaler.spec.clone())?;
-    (spec.min_runners, spec.max_runners) = (from.take("minReplicas")?, from.take("maxReplicas")?);
+    (spec.min_runners, spec.max_runners) = (from.count("minReplicas")?, from.count("maxReplicas")?);
+    if spec.min_runners.is_none() {
+        notes.push("its autoscaler has no minReplicas, which is 1 in ARC and 0 here".into());
+    }
     let delay: Option<u32> = from.take("scaleDownDelaySecondsAfterScaleOut")?;
     spec.scale_down_delay = delay.map(|seconds| format!("{seconds}s"));
-    if let Some(secret) = secret(&mut from)?.filter(|_| spec.github_config_secret.is_empty()) {
-        spec.github_config_secret = secret;
+    match secret(&mut from, notes)? {
+        Some(secret) if spec.github_config_secret.is_empty() => spec.github_config_secret = secret,
+        Some(secret) if secret != spec.github_config_secret => {
+            notes
+                .push(format!("the autoscaler's Secret {secret} is left out: the runners' serves"));
+        }
+        _ => {}
     }
     for period in from.children("scheduledOverrides")? {
         spec.schedules.extend(schedule::convert(period, spec, notes)?);
     }
-    for name in ["metrics", "scaleUpTriggers"] {
-        if from.any(name).is_some() {
-            notes.push(format!("{} is left out: each queued job starts a runner", from.path(name)));
-        }
-    }
-    from.ignore(&["scaleTargetRef", "capacityReservations"]);
+    from.leave_out(&["metrics", "scaleUpTriggers"], "each queued job starts a runner", notes);
+    from.leave_out(&["capacityReservations"], ARCS_OWN, notes);
+    // These joined the two.
+    let mut target = from.child("scaleTargetRef")?;
+    _ = (target.any("kind"), target.any("name"));
+    target.close(notes);
     from.close(notes);
     Ok(())
 }

@@ -1,21 +1,35 @@
 //! From an AutoscalingRunnerSet, whose fields are nearly ours.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
-use startline_cluster::{ContainerMode, Proxy, ProxyServer, ScaleSetSpec, names::RUNNER_CONTAINER};
+use startline_cluster::{
+    CertificateSource, ContainerMode, KeyRef, Proxy, ProxyServer, ScaleSetSpec, ServerTls,
+    names::RUNNER_CONTAINER,
+};
 
-use super::{fields::Fields, source::Resource, template::Template};
+use super::{account, fields::Fields, metadata, source::Resource, template::Template};
 
-pub fn convert(resource: &Resource, notes: &mut Vec<String>) -> Result<ScaleSetSpec> {
+pub fn convert(
+    resource: &Resource,
+    accounts: &[Value],
+    notes: &mut Vec<String>,
+) -> Result<ScaleSetSpec> {
     let mut from = Fields::new("spec", resource.spec.clone())?;
     let name = from.take("runnerScaleSetName")?.unwrap_or(resource.name.clone());
     let mut template = Template::read(from.child("template")?, notes)?;
+    // ARC hands all of these down to the pod, and the earlier ones win.
+    let labels = json!({"labels": metadata::own_labels(resource)});
+    template.add_metadata(Fields::new("metadata", labels)?, notes)?;
+    template.add_metadata(from.child("ephemeralRunnerSetMetadata")?, notes)?;
     template.add_metadata(from.child("ephemeralRunnerMetadata")?, notes)?;
-    adapt_account(&mut template, notes);
+    account::adapt(&mut template, resource, accounts, notes);
     keep_entrypoint(&mut template);
     // As an ordinary sidecar, the daemon would stop before the job does.
     let dind =
         template.find("dind").map(|_| ContainerMode { kind: "dind".into(), ..Default::default() });
+    if dind.is_some() {
+        template.start_daemon_last();
+    }
 
     let spec = ScaleSetSpec {
         github_config_url: from
@@ -25,34 +39,26 @@ pub fn convert(resource: &Resource, notes: &mut Vec<String>) -> Result<ScaleSetS
             .context("spec.githubConfigSecret is missing")?,
         labels: [vec![name], from.names("runnerScaleSetLabels")?].concat(),
         runner_group: from.take("runnerGroup")?,
-        min_runners: from.take("minRunners")?,
-        max_runners: from.take("maxRunners")?,
+        min_runners: from.count("minRunners")?,
+        max_runners: from.count("maxRunners")?,
         proxy: proxy(from.child("proxy")?, notes)?,
-        github_server_tls: from.take("githubServerTLS")?,
+        github_server_tls: server_tls(from.child("githubServerTLS")?, notes)?,
         container_mode: dind,
         template: Some(template.finish(notes)),
         ..ScaleSetSpec::default()
     };
+    let secret = &spec.github_config_secret;
+    if resource.metadata["annotations"]["actions.github.com/cleanup-github-secret-name"] == **secret
+    {
+        notes.push(format!(
+            "uninstalling ARC's release deletes the Secret {secret}; name a copy in githubConfigSecret"
+        ));
+    }
     if from.any("vaultConfig").is_some() {
-        let secret = &spec.github_config_secret;
         notes.push(format!("spec.vaultConfig is left out: have the vault fill a Secret {secret}"));
     }
     from.close(notes);
     Ok(spec)
-}
-
-/// Drops or flags the service account: ARC's chart makes one for each set, and removes it with the
-/// release.
-fn adapt_account(template: &mut Template, notes: &mut Vec<String>) {
-    match template.spec.get("serviceAccountName").and_then(Value::as_str) {
-        Some(name) if name.ends_with("-gha-rs-no-permission") => {
-            template.spec.remove("serviceAccountName");
-        }
-        Some(name) => notes.push(format!(
-            "the service account {name} and its rights must exist in the runners' namespace"
-        )),
-        None => {}
-    }
 }
 
 /// Keeps a custom image's entrypoint. Without a command ARC runs that, and Startline runs `run.sh`.
@@ -69,13 +75,33 @@ fn keep_entrypoint(template: &mut Template) {
 fn proxy(mut from: Fields, notes: &mut Vec<String>) -> Result<Option<Proxy>> {
     let mut server = |scheme| {
         let mut server = from.child(scheme)?;
-        let (url, credential_secret_ref) =
-            (server.take("url")?, server.take("credentialSecretRef")?);
+        let found = match server.take("url")? {
+            Some(url) => Some(ProxyServer {
+                url,
+                credential_secret_ref: server.take("credentialSecretRef")?,
+            }),
+            None => None,
+        };
         server.close(notes);
-        anyhow::Ok(url.map(|url| ProxyServer { url, credential_secret_ref }))
+        anyhow::Ok(found)
     };
     let proxy =
         Proxy { http: server("http")?, https: server("https")?, no_proxy: from.names("noProxy")? };
     from.close(notes);
     Ok(Some(proxy).filter(|proxy| *proxy != Proxy::default()))
+}
+
+fn server_tls(mut from: Fields, notes: &mut Vec<String>) -> Result<Option<ServerTls>> {
+    let mut source = from.child("certificateFrom")?;
+    let mut reference = source.child("configMapKeyRef")?;
+    let tls = match (reference.take("name")?, reference.take("key")?) {
+        (Some(name), Some(key)) => Some(ServerTls {
+            certificate_from: CertificateSource { config_map_key_ref: KeyRef { name, key } },
+            runner_mount_path: from.take("runnerMountPath")?,
+        }),
+        (None, None) => None,
+        _ => bail!("{} needs both a name and a key", source.path("configMapKeyRef")),
+    };
+    [reference, source, from].into_iter().for_each(|fields| fields.close(notes));
+    Ok(tls)
 }

@@ -37,7 +37,7 @@ pub fn convert(
     let (frequency, last_start) =
         (Frequency::read(&mut rule)?, moment(&mut rule, "untilTime", zone)?);
 
-    let min_runners = from.take("minReplicas")?.or(set.min_runners).unwrap_or_default();
+    let min_runners = from.count("minReplicas")?.or(set.min_runners).unwrap_or_default();
     let mut schedule = Schedule {
         time_zone: start.strftime("%:z").to_string().replace("+00:00", "UTC"),
         from: Some(text(&start)),

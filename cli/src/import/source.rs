@@ -3,10 +3,12 @@
 use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, anyhow, bail};
+use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::{ApiResource, GroupVersionKind};
-use serde_json::{Value, json};
+use serde_json::Value;
 use startline_model::text::decode;
 
+use super::{metadata::entries, release};
 use crate::{cluster::Cluster, input};
 
 pub const SCALE_SET: &str = "AutoscalingRunnerSet";
@@ -25,12 +27,15 @@ pub struct Resource {
     pub kind: &'static str,
     pub namespace: Option<String>,
     pub name: String,
+    pub metadata: Value,
     pub spec: Value,
+    /// What stands beside `metadata` and `spec`, usually by a wrong indent.
+    pub other_fields: Vec<String>,
 }
 
 impl Resource {
     /// `None` for other kinds, such as the Roles that a chart renders too.
-    fn new(mut object: Value) -> Option<Self> {
+    fn new(object: &Value) -> Option<Self> {
         let text = |path| match object.pointer(path)? {
             Value::String(text) => Some(text.trim().to_lowercase()),
             other => other.as_u64().map(|number| number.to_string()),
@@ -38,7 +43,16 @@ impl Resource {
         let kind = text("/kind")?;
         let (_, kind) = KINDS.into_iter().find(|(_, known)| known.eq_ignore_ascii_case(&kind))?;
         let (namespace, name) = (text("/metadata/namespace"), text("/metadata/name"));
-        Some(Self { kind, namespace, name: name.unwrap_or_default(), spec: object["spec"].take() })
+        let fields = entries(object).map(|(field, _)| field.clone());
+        let usual = ["apiVersion", "kind", "metadata", "spec", "status"];
+        Some(Self {
+            kind,
+            namespace: namespace.filter(|namespace| !namespace.is_empty()),
+            name: name.unwrap_or_default(),
+            metadata: object["metadata"].clone(),
+            spec: object["spec"].clone(),
+            other_fields: fields.filter(|field| !usual.contains(&field.as_str())).collect(),
+        })
     }
 
     pub fn title(&self) -> String {
@@ -50,6 +64,10 @@ impl Resource {
 #[derive(Default)]
 pub struct Found {
     pub resources: Vec<Resource>,
+    /// The ServiceAccounts, as far as we can see them.
+    pub accounts: Vec<Value>,
+    /// What is ARC's but cannot be converted: its title, and why.
+    pub left_out: Vec<(String, String)>,
     pub other_kinds: BTreeSet<String>,
 }
 
@@ -57,9 +75,35 @@ impl Found {
     pub fn add_file(&mut self, file: &Path) -> Result<()> {
         for object in documents(file)?.into_iter().flat_map(unlist).filter(|it| !it.is_null()) {
             let kind = object["kind"].as_str().unwrap_or("(no kind)").to_owned();
-            match Resource::new(object) {
-                Some(resource) => self.resources.push(resource),
-                None => _ = self.other_kinds.insert(kind),
+            if let Some(resource) = Resource::new(&object) {
+                self.resources.push(resource);
+            } else if let Some(advice) = release::object_advice(&object) {
+                let name = object["metadata"]["name"].as_str().unwrap_or_default();
+                self.left_out.push((format!("{kind} {name}"), advice));
+            } else {
+                self.accounts.extend((kind == "ServiceAccount").then_some(object));
+                self.other_kinds.insert(kind);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn add_cluster(&mut self, cluster: &Cluster, everywhere: bool) -> Result<()> {
+        let namespace = (!everywhere).then_some(cluster.namespace.as_str());
+        for (group, kind) in KINDS {
+            let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1alpha1", kind));
+            let Some(listed) = cluster.list_any(&kind, namespace, "").await? else { continue };
+            self.resources.extend(listed.objects.iter().filter_map(Resource::new));
+            self.left_out.extend(listed.unreadable.into_iter().map(|object| {
+                (format!("{} {}/{}", object.kind, object.namespace, object.name), object.message)
+            }));
+        }
+        let kind = ApiResource::erase::<ServiceAccount>(&());
+        for Resource { namespace, spec, .. } in &self.resources {
+            let name = spec["template"]["spec"]["serviceAccountName"].as_str();
+            if let Some((namespace, name)) = namespace.as_ref().zip(name) {
+                // An account that we may not read gets the same note as one that is in no file.
+                self.accounts.extend(cluster.get_any(&kind, namespace, name).await.ok().flatten());
             }
         }
         Ok(())
@@ -79,26 +123,15 @@ fn documents(file: &Path) -> Result<Vec<Value>> {
             if text.contains("{{") { "; render a chart with `helm template` first" } else { "" };
         anyhow!("{name} is not valid YAML: {error}{hint}")
     })?;
-    if documents.iter().any(|it| it.get("githubConfigUrl").is_some() && it.get("kind").is_none()) {
-        bail!("{name} holds a chart's values; give it to the startline-scale-set chart as it is");
+    if let Some(advice) = documents.iter().find_map(release::values_advice) {
+        bail!("{name} {advice}");
     }
     Ok(documents)
 }
 
 fn unlist(mut document: Value) -> Vec<Value> {
     match document.get_mut("items").map(Value::take).unwrap_or(document) {
-        Value::Array(items) => items,
+        Value::Array(items) => items.into_iter().flat_map(unlist).collect(),
         single => vec![single],
     }
-}
-
-pub async fn read_cluster(cluster: &Cluster, everywhere: bool) -> Result<Vec<Resource>> {
-    let namespace = (!everywhere).then_some(cluster.namespace.as_str());
-    let mut resources = Vec::new();
-    for (group, kind) in KINDS {
-        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1alpha1", kind));
-        let objects = cluster.list_any(&kind, namespace, "").await?.unwrap_or_default();
-        resources.extend(objects.iter().filter_map(|object| Resource::new(json!(object))));
-    }
-    Ok(resources)
 }

@@ -25,6 +25,7 @@ impl Template {
         Ok(template)
     }
 
+    /// Adds the labels and annotations that it does not have yet.
     pub fn add_metadata(&mut self, mut metadata: Fields, notes: &mut Vec<String>) -> Result<()> {
         for name in ["labels", "annotations"] {
             let entries: Map<_, _> = metadata.take(name)?.unwrap_or_default();
@@ -33,11 +34,13 @@ impl Template {
                     notes
                         .push(format!("{key} is left out: pods get it only while they have a job"));
                 } else {
-                    self.metadata.entry(name).or_insert(json!({}))[key] = value;
+                    let map = self.metadata.entry(name).or_insert(json!({}));
+                    if map.get(&key).is_none() {
+                        map[key] = value;
+                    }
                 }
             }
         }
-        metadata.ignore(&["creationTimestamp"]);
         metadata.close(notes);
         Ok(())
     }
@@ -53,6 +56,17 @@ impl Template {
             self.containers.insert(place, Map::from_iter([("name".into(), name.into())]));
         }
         self.find(name).expect("it was just added")
+    }
+
+    /// Has Docker's daemon start after the init containers, as it did as an ordinary container. They
+    /// may write its configuration.
+    pub fn start_daemon_last(&mut self) {
+        let Some(Value::Array(before)) = self.spec.get_mut("initContainers") else { return };
+        if before.iter().all(|container| container["name"] != "dind") {
+            let is_daemon = |it: &mut Map<_, _>| it.get("name").is_some_and(|name| name == "dind");
+            let own = self.containers.extract_if(.., is_daemon).last();
+            before.push(own.map_or(json!({"name": "dind"}), Value::from));
+        }
     }
 
     pub fn add_volume(&mut self, volume: Value) -> Result<()> {

@@ -138,7 +138,7 @@ async fn what_cannot_be_converted_is_named_and_the_rest_still_is() {
     assert_has(&misspelt.stderr, &["passed over: RunerSet."]);
     let twice = format!("{SCALE_SET}---\n{}", SCALE_SET.replace("arc-runners", "team-b"));
     assert_has(
-        &ended(import(twice, &[]).await, 0),
+        &ended(import(twice, &["--into", "ci"]).await, 1),
         &["name: team-b-big-linux", "only one of them runs"],
     );
 
@@ -162,7 +162,8 @@ async fn what_cannot_be_converted_is_named_and_the_rest_still_is() {
 async fn the_sets_that_it_writes_are_accepted_and_run_jobs() {
     let world = World::new().await;
     world.github.add_group("acme", Group::new("builders"));
-    let sets = import(format!("{SCALE_SET}---\n{LEGACY}"), &["--secret", "github"]).await.success();
+    let options = ["--secret", "github", "--into", &world.name];
+    let sets = import(format!("{SCALE_SET}---\n{LEGACY}"), &options).await.success();
     let api = format!("\nspec:\n  githubApiUrl: {}\n", world.github.api_url());
     let file = scratch_file("sets.yaml", sets.replace("\nspec:\n", &api));
 
