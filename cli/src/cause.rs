@@ -5,22 +5,26 @@ use startline_model::Reason;
 
 macro_rules! causes {
     ($($name:ident,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
         pub enum Cause {
             $($name,)*
             /// The reason of a set's condition.
             #[serde(untagged)]
             Set(Reason),
+            /// One that only a newer agent knows.
+            #[serde(untagged)]
+            Newer(String),
         }
 
         impl Cause {
             #[cfg(test)]
-            const OWN: &[Self] = &[$(Self::$name,)*];
+            const OWN: &[&str] = &[$(stringify!($name),)*];
 
-            pub fn as_str(self) -> &'static str {
+            pub fn as_str(&self) -> &str {
                 match self {
                     $(Self::$name => stringify!($name),)*
                     Self::Set(reason) => reason.as_str(),
+                    Self::Newer(reason) => reason,
                 }
             }
         }
@@ -49,6 +53,7 @@ causes! {
 
     // The install.
     CrdsMissing,
+    ObjectUnreadable,
     AgentNotRunning,
     AgentRightsMissing,
     FunctionRightsMissing,
@@ -69,6 +74,12 @@ causes! {
     WebhookSecretWrong,
     WebhookCannotStore,
     NamespaceNotServed,
+}
+
+impl Cause {
+    pub fn of_condition(reason: &str) -> Self {
+        Reason::parse(reason).map_or_else(|| Self::Newer(reason.into()), Self::Set)
+    }
 }
 
 impl From<Reason> for Cause {
@@ -92,7 +103,7 @@ mod tests {
         let documented: BTreeSet<_> = rows.map(|(name, _)| name).collect();
 
         let reasons = Reason::ALL.iter().map(|reason| reason.as_str());
-        let own = Cause::OWN.iter().map(|cause| cause.as_str());
+        let own = Cause::OWN.iter().copied();
         let known: BTreeSet<_> = reasons.chain(own).chain(Warning::OWN_REASONS).collect();
         let differences: Vec<_> = known.symmetric_difference(&documented).collect();
         assert!(differences.is_empty(), "docs/troubleshooting.md differs in {differences:?}");

@@ -1,22 +1,22 @@
 //! The cluster, found as kubectl finds it.
 
-use std::{fmt::Debug, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use k8s_openapi::{NamespaceResourceScope, api::apps::v1::Deployment};
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::ApiResource,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde::de::DeserializeOwned;
 use startline_cluster::client;
+
+use crate::objects::Listed;
 
 /// Selects the agent's Deployment and its pods.
 pub const AGENT: &str = "app.kubernetes.io/name=startline,app.kubernetes.io/component=agent";
 const DEADLINE: Duration = Duration::from_secs(30);
-const PAGE: u32 = 500;
 /// A smaller clock difference is ignored: it is the `Date` header's rounding and network delay.
 const NOTABLE_DRIFT: SignedDuration = SignedDuration::from_secs(5);
 
@@ -111,7 +111,7 @@ pub fn failure(doing: &str, error: &kube::Error) -> anyhow::Error {
 impl Cluster {
     /// The time by the API server's clock, which wrote the timestamps that it is compared with.
     pub fn now(&self) -> Timestamp {
-        Timestamp::now() + self.drift
+        Timestamp::now().checked_add(self.drift).unwrap_or(Timestamp::MAX)
     }
 
     pub fn api<K>(&self) -> Api<K>
@@ -121,57 +121,12 @@ impl Cluster {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn get<K>(&self, name: &str) -> Result<Option<K>>
-    where
-        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
-        K: Clone + Debug + DeserializeOwned,
-    {
-        let found = call(self.api::<K>().get_opt(name)).await;
-        found.map_err(|error| failure(&format!("read {} {name}", K::kind(&())), &error))
-    }
-
-    /// Lists objects. Like the agent, it skips any that our types cannot read.
-    pub async fn list<K>(&self, namespace: &str, labels: &str) -> Result<Vec<K>>
-    where
-        K: Resource<DynamicType = ()> + DeserializeOwned,
-    {
-        let kind = ApiResource::erase::<K>(&());
-        let objects = self.list_any(&kind, Some(namespace), labels).await?.context(
-            "Startline's CRDs are not in this cluster; install the startline chart, or choose \
-             another --context",
-        )?;
-        Ok(objects.into_iter().filter_map(|object| object.try_parse().ok()).collect())
-    }
-
-    /// `None` if the cluster knows no such kind.
-    pub async fn list_any(
-        &self,
-        kind: &ApiResource,
-        namespace: Option<&str>,
-        labels: &str,
-    ) -> Result<Option<Vec<DynamicObject>>> {
-        let api: Api<DynamicObject> = match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
-            None => Api::all_with(self.client.clone(), kind),
-        };
-        let (mut objects, mut params) = (Vec::new(), ListParams::default().labels(labels));
-        params.limit = Some(PAGE);
-        loop {
-            let page = match call(api.list(&params)).await {
-                Err(error) if client::status(&error) == Some(404) => return Ok(None),
-                page => page.map_err(|error| failure(&format!("list {}", kind.plural), &error))?,
-            };
-            objects.extend(page.items);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(Some(objects));
-            }
-        }
-    }
-
     /// The namespaces with an agent, as far as we may see them.
     async fn installs(&self) -> Vec<String> {
-        let found = self.list_any(&ApiResource::erase::<Deployment>(&()), None, AGENT).await;
-        found.into_iter().flatten().flatten().filter_map(|agent| agent.namespace()).collect()
+        let found =
+            self.list_any::<Deployment>(&ApiResource::erase::<Deployment>(&()), None, AGENT).await;
+        let Ok(Some(Listed { objects, unreadable })) = found else { return Vec::new() };
+        let odd = unreadable.into_iter().map(|agent| agent.namespace);
+        objects.iter().filter_map(ResourceExt::namespace).chain(odd).collect()
     }
 }

@@ -12,6 +12,7 @@ mod explain;
 mod github_app;
 mod import;
 mod input;
+mod objects;
 mod send;
 mod status;
 mod terminal;

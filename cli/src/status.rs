@@ -5,16 +5,18 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
-use startline_model::{Labels, Phase, Problem, Reason, Stage, Target, text::counted};
+use startline_model::{Labels, Phase, Reason, Stage, Target, text::counted};
 
 use crate::{
     Outcome,
     cluster::{self, Cluster},
+    objects::Unreadable,
     terminal::{self, BAD, BOLD, DIM, Format, GOOD, Page, Span, WARNING, age, plain, span},
-    view::{Set, View},
+    view::{Problem, Set, View, Warning},
 };
 
 const JOBS_SHOWN: usize = 5;
+const OBJECTS_SHOWN: usize = 20;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -35,6 +37,7 @@ struct Status {
     sets: Vec<SetLine>,
     /// Oldest first.
     waiting: Vec<JobLine>,
+    unreadable: Vec<Unreadable>,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -51,6 +54,7 @@ struct SetLine {
     busy: usize,
     max_runners: Option<u32>,
     problem: Option<Problem>,
+    warnings: Vec<Warning>,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -70,7 +74,7 @@ pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) 
     }
     let status = Status::of(&view);
     terminal::answer(&status, format, |status| status.page(view.now))?;
-    Ok(Outcome::success_if(status.leader.is_some() && !status.sets.iter().any(SetLine::is_broken)))
+    Ok(Outcome::success_if(status.is_well()))
 }
 
 /// Prints the status until interrupted. A terminal is redrawn each time; a pipe gets only changes.
@@ -109,7 +113,20 @@ impl Status {
             awaiting_approval: view.in_phase(Phase::Gated).count(),
             sets: view.sets.iter().map(|set| SetLine::of(set, &waiting, view.now)).collect(),
             waiting,
+            unreadable: view.unreadable.clone(),
         }
+    }
+
+    fn is_well(&self) -> bool {
+        self.leader.is_some()
+            && !self.sets.iter().any(SetLine::is_broken)
+            && self.unrouted().next().is_none()
+            && self.unreadable.is_empty()
+    }
+
+    /// The waiting jobs that no set serves.
+    fn unrouted(&self) -> impl Iterator<Item = &JobLine> {
+        self.waiting.iter().filter(|job| job.set.is_none())
     }
 
     fn page(&self, now: Timestamp) -> Page {
@@ -118,27 +135,45 @@ impl Status {
         if let Some(problem) = &self.agent_problem {
             page.line([span(BAD, "The agent is not running: "), plain(problem)]);
         }
+        if let Some(oldest) = self.unrouted().next() {
+            let count = counted(self.unrouted().count(), "waiting job");
+            let fix = format!("`startline explain {}` says why.", oldest.id);
+            page.line([span(BAD, format!("No set serves {count}: ")), plain(fix)]);
+        }
+        self.unreadable.iter().take(OBJECTS_SHOWN).for_each(|it| page.line([span(BAD, it)]));
+        if let Some(more @ 1..) = self.unreadable.len().checked_sub(OBJECTS_SHOWN) {
+            page.line([span(DIM, format!("and {more} more, which `-o yaml` lists"))]);
+        }
         page.gap();
         if self.sets.is_empty() {
-            page.line([plain("There is no ScaleSet yet.")]);
+            let has_odd = self.unreadable.iter().any(Unreadable::is_set);
+            page.line([plain(if has_odd {
+                "There is no other ScaleSet."
+            } else {
+                "There is no ScaleSet yet."
+            })]);
         } else {
             let head = ["SET", "READY", "WAITING", "OLDEST", "STARTING", "IDLE", "BUSY", "MAX"];
             let rows = self.sets.iter().map(|set| set.row(now));
             page.table("", &headed(&[&head[..], &["LABELS"]].concat(), rows));
         }
 
-        let problems: Vec<_> = self.sets.iter().filter_map(SetLine::problem_row).collect();
+        let problems: Vec<_> = self.sets.iter().flat_map(SetLine::problem_rows).collect();
         if !problems.is_empty() {
             page.gap();
             page.table("", &problems);
         }
-        if !self.waiting.is_empty() {
+        // The oldest of those that no set serves are shown, however many others are older.
+        let routed = self.waiting.iter().filter(|job| job.set.is_some());
+        let shown: Vec<_> =
+            self.unrouted().take(JOBS_SHOWN).chain(routed.take(JOBS_SHOWN)).collect();
+        if !shown.is_empty() {
             page.gap();
-            let rows = self.waiting.iter().take(JOBS_SHOWN).map(|job| job.row(now));
+            let rows = shown.iter().map(|job| job.row(now));
             page.table("", &headed(&["JOB", "WAITED", "SET", "REPOSITORY", "NAME"], rows));
         }
-        if self.waiting.len() > JOBS_SHOWN {
-            page.line([span(DIM, format!("and {} more", self.waiting.len() - JOBS_SHOWN))]);
+        if self.waiting.len() > shown.len() {
+            page.line([span(DIM, format!("and {} more", self.waiting.len() - shown.len()))]);
         }
         page
     }
@@ -185,12 +220,13 @@ impl SetLine {
             busy: set.counts.busy,
             max_runners: set.max_runners(now),
             problem: set.problem.clone().or(set.hold.clone()),
+            warnings: set.warnings.clone(),
         }
     }
 
     /// Whether the set is not ready, other than by being suspended.
     fn is_broken(&self) -> bool {
-        let is_meant = self.problem.as_ref().is_some_and(|it| it.reason == Reason::Suspended);
+        let is_meant = self.problem.as_ref().is_some_and(|it| it.is(Reason::Suspended));
         self.ready == Some(false) && !is_meant
     }
 
@@ -213,10 +249,13 @@ impl SetLine {
         ]
     }
 
-    fn problem_row(&self) -> Option<Vec<Span>> {
-        let Problem { reason, message } = self.problem.as_ref()?;
+    fn problem_rows(&self) -> impl Iterator<Item = Vec<Span>> {
         let style = if self.is_broken() { BAD } else { WARNING };
-        Some(vec![plain(&self.name), span(style, reason), plain(message)])
+        let problem = self.problem.iter().map(move |problem| (style, problem));
+        let warnings = self.warnings.iter().map(|warning| (WARNING, &warning.problem));
+        problem.chain(warnings).map(|(style, Problem { reason, message })| {
+            vec![plain(&self.name), span(style, reason.as_str()), plain(message)]
+        })
     }
 }
 

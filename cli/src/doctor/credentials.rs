@@ -57,8 +57,8 @@ impl Github {
         self.credentials_of(set).find_map(|credential| credential.client.as_ref())
     }
 
-    pub fn has_reported(&self, set: &Set, reason: Reason) -> bool {
-        self.credentials_of(set).any(|credential| credential.finding.cause == Some(reason.into()))
+    pub fn has_reported(&self, set: &Set, cause: &Cause) -> bool {
+        self.credentials_of(set).any(|credential| credential.finding.cause.as_ref() == Some(cause))
     }
 
     /// One working client for each scope. An App is preferred, since only it can see its own hook.

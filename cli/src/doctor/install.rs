@@ -5,19 +5,20 @@ use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde::Deserialize;
-use startline_cluster::{ISOLATED, client, crds, names::SWEEPER_STATE};
-use startline_model::{Problem, Reason};
+use startline_cluster::{client, crds, names::SWEEPER_STATE};
+use startline_model::Reason;
 
 use super::{
     credentials::Github,
     finding::{Check, Finding},
-    image, spec,
+    image, neighbours, spec,
 };
 use crate::{
     cause::Cause,
     cluster::{Cluster, call, failure},
+    objects::Unreadable,
     terminal::age,
-    view::{Set, View},
+    view::{Problem, Set, View},
 };
 
 /// The age from which the last report means that the sweeper is not running.
@@ -51,31 +52,41 @@ pub fn agent(view: &View) -> Finding {
     }
 }
 
+pub fn unreadable(object: &Unreadable) -> Finding {
+    Check::new(format!("{} {}", object.kind, object.name))
+        .failed(Cause::ObjectUnreadable, &object.message)
+}
+
 pub async fn sets(view: &View, github: &Github) -> Vec<Finding> {
-    if view.sets.is_empty() {
+    if view.sets.is_empty() && !view.unreadable.iter().any(Unreadable::is_set) {
         let message =
             "there is none; add one with the startline-scale-set chart or `startline import`";
         return vec![Check::new("Sets").failed(Cause::NoScaleSets, message)];
     }
-    let checks = view.sets.iter().map(|set| one_set(set, github, view.now));
+    let checks = view.sets.iter().map(|set| one_set(set, github, view));
     join_all(checks).await.into_iter().flatten().collect()
 }
 
-async fn one_set(set: &Set, github: &Github, now: Timestamp) -> Vec<Finding> {
+async fn one_set(set: &Set, github: &Github, view: &View) -> Vec<Finding> {
     let check = Check::new(format!("Set {}", set.name));
     let mut findings = Vec::new();
-    match &set.problem {
-        Some(Problem { reason: reason @ Reason::Suspended, message }) => {
-            findings.push(check.warning(*reason, message));
-        }
-        Some(Problem { reason, .. }) if github.has_reported(set, *reason) => {
-            findings.push(check.failed(*reason, "see its Secret above"));
-        }
-        Some(Problem { reason, message }) => findings.push(check.failed(*reason, message)),
-        None => {}
+    if let Some(problem @ Problem { reason, message }) = &set.problem {
+        findings.push(if problem.is(Reason::Suspended) {
+            check.warning(reason.clone(), message)
+        } else if github.has_reported(set, reason) {
+            check.failed(reason.clone(), "see its Secret above")
+        } else {
+            check.failed(reason.clone(), message)
+        });
     }
-    let warnings = set.hold.clone().into_iter().chain(set.object.problem(ISOLATED));
-    findings.extend(warnings.map(|problem| check.warning(problem.reason, problem.message)));
+    let told = set.hold.iter().chain(set.warnings.iter().map(|warning| &warning.problem));
+    findings.extend(told.map(|problem| check.warning(problem.reason.clone(), &problem.message)));
+    // A condition has room for one reason, and needs an agent.
+    for found in neighbours::check(&check, set, view) {
+        if findings.iter().all(|told| told.cause != found.cause) {
+            findings.push(found);
+        }
+    }
 
     let recipe = set.parts.as_ref().and_then(|parts| parts.recipe.as_ref());
     findings.extend(recipe.into_iter().flat_map(|recipe| spec::check(&check, recipe)));
@@ -86,7 +97,7 @@ async fn one_set(set: &Set, github: &Github, now: Timestamp) -> Vec<Finding> {
             findings.extend(group.err().map(|error| check.failed_with(error)));
         }
         let image = recipe.blueprint.runner_image();
-        findings.extend(image::check(&check, client, image, now).await);
+        findings.extend(image::check(&check, client, image, view.now).await);
     }
     match recipe {
         Some(recipe) if findings.is_empty() && set.is_reviewed() => {

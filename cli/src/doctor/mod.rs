@@ -5,6 +5,7 @@ mod finding;
 mod hooks;
 mod image;
 mod install;
+mod neighbours;
 mod ping;
 mod rights;
 mod spec;
@@ -53,6 +54,7 @@ async fn examine(
 ) -> Result<Vec<Finding>> {
     let view = View::read(cluster).await?;
     let mut findings = vec![install::agent(&view)];
+    findings.extend(view.unreadable.iter().map(install::unreadable));
     findings.extend(progress("Checking rights", rights::check(cluster, &view.agent)).await);
 
     let github = progress("Trying the credentials", credentials::check(cluster, &view)).await;

@@ -6,8 +6,9 @@ use startline_model::{Job, Record, Sighting, Stage, Stored};
 
 use super::verdict::Verdict;
 use crate::{
+    objects::Unreadable,
     terminal::{BOLD, DIM, GOOD, Page, WARNING, age, plain, span},
-    view::View,
+    view::{Problem, View, Warning},
 };
 
 #[derive(Serialize)]
@@ -17,6 +18,10 @@ pub struct Explanation {
     pub id: Option<u64>,
     pub job: Option<Job>,
     pub timeline: Vec<TimelineEntry>,
+    /// The conditions of the job's set that are not true, and do not hold it.
+    warnings: Vec<Warning>,
+    /// What the answer could not take into account.
+    unreadable: Vec<Unreadable>,
 }
 
 #[derive(Serialize)]
@@ -50,6 +55,13 @@ pub fn timeline(record: &Record, stored: Option<&Stored>) -> Vec<TimelineEntry> 
 }
 
 impl Explanation {
+    pub fn new(view: &View, verdict: Verdict, id: Option<u64>, job: Option<Job>) -> Self {
+        let set = verdict.set.as_ref().and_then(|name| view.set(name));
+        let warnings = set.map(|set| set.warnings.clone()).unwrap_or_default();
+        let unreadable = view.unreadable.clone();
+        Self { verdict, id, job, timeline: Vec::new(), warnings, unreadable }
+    }
+
     pub fn page(&self, view: &View) -> Page {
         let (mut page, verdict) = (Page::default(), &self.verdict);
         let tone = if verdict.advice.is_some() { WARNING } else { GOOD };
@@ -72,6 +84,10 @@ impl Explanation {
             let runners = format!("{busy} busy, {idle} idle, {starting} starting");
             facts.push(("Set", format!("{name}: {runners}, {} waiting", counts.waiting)));
         }
+        for Warning { problem: Problem { reason, message }, .. } in &self.warnings {
+            facts.push(("Warning", format!("{}: {message}", reason.as_str())));
+        }
+        facts.extend(self.unreadable.iter().map(|object| ("Warning", object.to_string())));
         let facts = facts.into_iter().map(|(name, fact)| vec![span(DIM, name), plain(fact)]);
         let moments = self.timeline.iter().map(|moment| {
             let at = moment.at.to_zoned(TimeZone::system());

@@ -72,7 +72,7 @@ impl Explainer<'_> {
             ..Job::default()
         };
         let verdict = verdict::hypothetical(self.view, &url.host, &job);
-        Ok(Explanation { verdict, id: None, job: Some(job), timeline: Vec::new() })
+        Ok(Explanation::new(self.view, verdict, None, Some(job)))
     }
 
     async fn real(&self, subject: &Subject) -> Result<Explanation> {
@@ -84,6 +84,12 @@ impl Explainer<'_> {
                 bail!("no job of run {id} is waiting here; open the job, and pass that page's URL")
             }
         };
+        let unreadable = self.view.unreadable.iter().find(|object| object.is_job(id));
+        if let (None, Some(object)) = (target, unreadable) {
+            let answer = format!("Its ScaleTarget {} cannot be read.", object.name);
+            let verdict = Verdict::held(Cause::ObjectUnreadable, answer, sentence(&object.message));
+            return Ok(Explanation::new(self.view, verdict, Some(id), None));
+        }
         let stored = target.map(|target| &target.record);
         // A delivery may have been lost, so ask GitHub about a job that seems to wait.
         let seems_to_wait =
@@ -111,8 +117,9 @@ impl Explainer<'_> {
                 (record, verdict)
             }
         };
-        let timeline = explanation::timeline(&record, target.map(|target| &target.stored));
-        Ok(Explanation { verdict, id: Some(id), job: record.job().cloned(), timeline })
+        let mut explanation = Explanation::new(self.view, verdict, Some(id), record.job().cloned());
+        explanation.timeline = explanation::timeline(&record, target.map(|target| &target.stored));
+        Ok(explanation)
     }
 
     fn judge(&self, record: &Record, phase: Phase) -> Verdict {
@@ -140,7 +147,7 @@ impl Explainer<'_> {
             self.view.namespace
         );
         let verdict = Verdict::held(Cause::UnknownJob, answer, sentence(&why.to_string()));
-        Explanation { verdict, id: Some(id), job: None, timeline: Vec::new() }
+        Explanation::new(self.view, verdict, Some(id), None)
     }
 
     fn stored(&self, subject: &Subject) -> Result<Option<&Target>> {

@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 use startline_model::{
-    Job, Problem, Reason, Record, RunnerName, Scope,
+    Job, Reason, Record, RunnerName, Scope,
     routing::{Mismatch, Route},
     text::counted,
 };
 
 use crate::{
     cause::Cause,
-    view::{Set, View},
+    view::{Problem, Set, View},
 };
 
 /// The similarity from which a label is suggested as the correct spelling of another.
@@ -98,7 +98,7 @@ fn overflow(view: &View, set: &Set, host: &str, job: &Job) -> Option<String> {
     let other = view.set(&policy.overflow.as_ref()?.to)?;
     let state = match other.problem.as_ref().or(other.hold.as_ref()) {
         _ if !other.route()?.matches(host, job) => "does not match this job".into(),
-        Some(problem) => describe(problem.reason).into(),
+        Some(problem) => describe(&problem.reason, other).into(),
         None => format!("has {} starting", counted(other.counts.starting, "runner")),
     };
     Some(format!(" Its overflow, set {}, {state}.", other.name))
@@ -123,37 +123,42 @@ fn obstacle(view: &View, set: &Set, ahead: usize) -> Option<Verdict> {
         let answer = "The agent is not running, so no runner starts.";
         return Some(Verdict::held(Cause::AgentNotRunning, answer, sentence(why)));
     }
-    let hold = set.hold.as_ref().filter(|hold| reaches(hold.reason, set, ahead));
+    let hold = set.hold.as_ref().filter(|hold| reaches(&hold.reason, set, ahead));
     let Problem { reason, message } = set.problem.as_ref().or(hold)?;
     let line = match reason {
-        Reason::AtMaxRunners
-        | Reason::AtInstallCap
-        | Reason::QuotaExceeded
-        | Reason::RateLimited => match ahead {
+        Cause::Set(
+            Reason::AtMaxRunners
+            | Reason::AtInstallCap
+            | Reason::QuotaExceeded
+            | Reason::RateLimited,
+        ) => match ahead {
             0 => ", and this job is next".into(),
             _ => format!(", with {} ahead of this one", counted(ahead, "job")),
         },
         _ => String::new(),
     };
-    let answer = format!("Set {} {}{line}.", set.name, describe(*reason));
-    Some(Verdict::held((*reason).into(), answer, sentence(message)))
+    let answer = format!("Set {} {}{line}.", set.name, describe(reason, set));
+    Some(Verdict::held(reason.clone(), answer, sentence(message)))
 }
 
 /// Whether the set's `Scaling` reason applies to a job with `ahead` older ones before it. The
 /// oldest jobs are the stalled ones, and the next get the runners that exist.
-fn reaches(hold: Reason, set: &Set, ahead: usize) -> bool {
+fn reaches(hold: &Cause, set: &Set, ahead: usize) -> bool {
     let counts = &set.counts;
     match hold {
-        Reason::JobsStalled => ahead < counts.stalled,
-        Reason::RunnersOffline => true,
-        Reason::Unschedulable | Reason::PodNotStarting => ahead >= counts.idle,
-        // A pod may be waiting for its registration.
-        Reason::RateLimited => ahead >= counts.idle,
-        _ => ahead >= counts.idle + counts.starting,
+        Cause::Set(Reason::JobsStalled) => ahead < counts.stalled,
+        Cause::Set(Reason::RunnersOffline) => true,
+        Cause::Set(Reason::AtMaxRunners | Reason::AtInstallCap | Reason::QuotaExceeded) => {
+            ahead >= counts.idle + counts.starting
+        }
+        // Any other reason may hold a pod that exists: it waits for a node, or for its registration.
+        _ => ahead >= counts.idle,
     }
 }
 
-fn describe(reason: Reason) -> &'static str {
+fn describe(cause: &Cause, set: &Set) -> &'static str {
+    let otherwise = if set.problem.is_some() { "starts no runners" } else { "keeps jobs waiting" };
+    let Cause::Set(reason) = cause else { return otherwise };
     match reason {
         Reason::InvalidSpec | Reason::InvalidTemplate => "has a mistake in its spec",
         Reason::Duplicate => "is the duplicate of another",
@@ -180,7 +185,7 @@ fn describe(reason: Reason) -> &'static str {
         Reason::RateLimited => "waits for GitHub's rate limit",
         Reason::JobsStalled => "has idle runners, but GitHub does not give them this job",
         Reason::RunnersOffline => "has runners that GitHub sees as offline",
-        _ => "starts no runners",
+        _ => otherwise,
     }
 }
 

@@ -12,11 +12,14 @@ use startline_cluster::names::LEADER_LEASE;
 
 use crate::{
     cluster::{AGENT, Cluster},
+    objects::Unreadable,
     terminal::age,
 };
 
 /// The allowed difference between our clock and the agent's.
 const LEEWAY: SignedDuration = SignedDuration::from_secs(5);
+/// A renewal that lies further ahead was not written by any agent's clock.
+const FURTHEST_AHEAD: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Agent {
     /// Who holds the Lease, or why no one does, with the fix.
@@ -24,34 +27,48 @@ pub struct Agent {
     pub runner_namespace: String,
     /// The service account, if the chart's Deployment is there to name it.
     pub account: Option<String>,
+    pub unreadable: Vec<Unreadable>,
 }
 
 impl Agent {
     pub async fn read(cluster: &Cluster) -> Result<Self> {
         let namespace = &cluster.namespace;
+        let lease = async {
+            match cluster.get::<Lease>(LEADER_LEASE).await {
+                Ok(lease) => Ok(Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())),
+                Err(error) => error.downcast::<Unreadable>().map(Err),
+            }
+        };
         let (lease, deployments, pods) = tokio::try_join!(
-            cluster.get::<Lease>(LEADER_LEASE),
+            lease,
             cluster.list::<Deployment>(namespace, AGENT),
             cluster.list::<Pod>(namespace, AGENT),
         )?;
-        let (lease, now) = (lease.and_then(|lease| lease.spec).unwrap_or_default(), cluster.now());
+        let (mut unreadable, now) = (Vec::from_iter(lease.clone().err()), cluster.now());
+        let (deployments, pods) =
+            (deployments.set_aside(&mut unreadable), pods.set_aside(&mut unreadable));
         let deployment = deployments.first();
         let pod = deployment.and_then(|it| it.spec.as_ref()?.template.spec.as_ref());
-        let leader = holder(&lease, now).ok_or_else(|| {
-            let last = lease.renew_time.as_ref().map(|time| age(now.duration_since(time.0)));
-            absence(namespace, deployment, &pods, last)
+        let leader = lease.map_err(|_| format!("its Lease {LEADER_LEASE} cannot be read"));
+        let leader = leader.and_then(|lease| {
+            holder(&lease, now).ok_or_else(|| {
+                let last = lease.renew_time.as_ref().map(|time| now.duration_since(time.0));
+                absence(namespace, deployment, &pods, last.filter(|it| !it.is_negative()).map(age))
+            })
         });
         Ok(Self {
             leader,
             runner_namespace: pod.and_then(runner_namespace).unwrap_or(namespace.clone()),
             account: pod.map(|pod| pod.service_account_name.clone().unwrap_or("default".into())),
+            unreadable,
         })
     }
 }
 
 fn holder(lease: &LeaseSpec, now: Timestamp) -> Option<String> {
     let lasts = SignedDuration::from_secs(lease.lease_duration_seconds?.into()) + LEEWAY;
-    let is_held = now.duration_since(lease.renew_time.as_ref()?.0) <= lasts;
+    let is_held =
+        (-FURTHEST_AHEAD..=lasts).contains(&now.duration_since(lease.renew_time.as_ref()?.0));
     lease.holder_identity.clone().filter(|holder| is_held && !holder.is_empty())
 }
 

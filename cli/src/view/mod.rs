@@ -5,6 +5,7 @@
 //! and refused credentials, comes from the sets' conditions.
 
 mod agent;
+mod condition;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -12,15 +13,16 @@ use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::ResourceExt;
 use startline_cluster::{READY, SCALING, ScaleSet, ScaleTarget, names};
 use startline_model::{
-    Job, Phase, Problem, Reason, Stage, Target,
+    Job, Phase, Reason, Stage, Target,
     routing::{self, Route},
 };
 use startline_observe::{self as observe, SetView};
 use startline_planner::{Counts, Event, Install, Planner, Timing};
 
 pub use agent::Agent;
+pub use condition::{Problem, Warning};
 
-use crate::{cluster::Cluster, terminal::progress};
+use crate::{cluster::Cluster, objects::Unreadable, terminal::progress};
 
 pub struct View {
     pub namespace: String,
@@ -29,6 +31,8 @@ pub struct View {
     pub sets: Vec<Set>,
     pub targets: Vec<Target>,
     pub planner: Planner,
+    /// The objects that all of the above leaves out.
+    pub unreadable: Vec<Unreadable>,
 }
 
 pub struct Set {
@@ -41,6 +45,8 @@ pub struct Set {
     pub problem: Option<Problem>,
     /// Why `Scaling` is false: its jobs wait for more than a pod's start.
     pub hold: Option<Problem>,
+    /// Its other conditions that are not true.
+    pub warnings: Vec<Warning>,
 }
 
 impl View {
@@ -59,6 +65,9 @@ impl View {
             anyhow::Ok((agent, sets, targets, claims, pods))
         };
         let (agent, sets, targets, claims, pods) = progress("Reading the cluster", lists).await?;
+        let mut unreadable = agent.unreadable.clone();
+        let (sets, targets) = (sets.set_aside(&mut unreadable), targets.set_aside(&mut unreadable));
+        let (claims, pods) = (claims.set_aside(&mut unreadable), pods.set_aside(&mut unreadable));
 
         let now = cluster.now();
         let (namespace, timing) = (namespace.clone(), Timing::default());
@@ -79,7 +88,7 @@ impl View {
         planner.reconcile(now);
 
         let sets = sets.into_iter().map(|(parts, set)| Set::new(set, parts, &planner)).collect();
-        Ok(Self { namespace, now, agent, sets, targets, planner })
+        Ok(Self { namespace, now, agent, sets, targets, planner, unreadable })
     }
 
     pub fn set(&self, name: &str) -> Option<&Set> {
@@ -109,7 +118,11 @@ impl View {
 }
 
 impl Set {
-    fn new(object: ScaleSet, parts: Result<SetView, Problem>, planner: &Planner) -> Self {
+    fn new(
+        object: ScaleSet,
+        parts: Result<SetView, startline_model::Problem>,
+        planner: &Planner,
+    ) -> Self {
         let name = object.name_any();
         let report = planner.report(&name);
         let (mut counts, problem, hold) = match report {
@@ -117,21 +130,22 @@ impl Set {
             None => (Counts::default(), parts.as_ref().err().cloned(), None),
         };
         let status = object.status.as_ref();
+        let warnings = status.map(condition::warnings).unwrap_or_default();
         let status = status.filter(|it| it.observed_generation == object.metadata.generation);
-        let told = |condition| status?.problem(condition);
+        let told = |condition| Problem::of(status?.condition(condition)?);
         counts.stalled = status.map_or(0, |status| status.stalled as usize).min(counts.waiting);
         // These reasons follow from the objects alone, which we have read more recently than the
         // agent wrote the status.
         let is_ours_to_see =
-            |reason| matches!(reason, Reason::AtMaxRunners | Reason::Unschedulable);
-        let problem = told(READY).or(problem);
-        let told_hold = told(SCALING).filter(|hold| !is_ours_to_see(hold.reason));
-        let hold = told_hold.or(hold).filter(|_| problem.is_none());
+            |hold: &Problem| hold.is(Reason::AtMaxRunners) || hold.is(Reason::Unschedulable);
+        let problem = told(READY).or(problem.map(Problem::from));
+        let told_hold = told(SCALING).filter(|hold| !is_ours_to_see(hold));
+        let hold = told_hold.or(hold.map(Problem::from)).filter(|_| problem.is_none());
         let mut parts = parts.ok();
         if let Some(parts) = &mut parts {
             parts.set.route.broken |= problem.is_some();
         }
-        Self { name, parts, counts, problem, hold, object }
+        Self { name, parts, counts, problem, hold, warnings, object }
     }
 
     pub fn route(&self) -> Option<&Route> {

@@ -2,10 +2,13 @@
 
 mod basics;
 mod browser;
+mod conditions;
 mod doctor;
 mod explain;
 mod github_app;
 mod import;
+mod import_notes;
+mod odd;
 mod reasons;
 mod send;
 mod status;

@@ -151,11 +151,12 @@ impl Target {
     /// When the target may be deleted. A completed one stays so that a late `queued` cannot
     /// revive it; an open one, until GitHub must have given the job up.
     pub fn expires_at(&self, keep_completed: SignedDuration) -> Timestamp {
-        match self.record.phase() {
-            Phase::Completed => self.stored.at(Stage::Completed) + keep_completed,
-            Phase::Running => self.stored.latest() + LONGEST_RUN,
-            Phase::Waiting | Phase::Gated => self.stored.latest() + LONGEST_WAIT,
-        }
+        let (since, kept) = match self.record.phase() {
+            Phase::Completed => (self.stored.at(Stage::Completed), keep_completed),
+            Phase::Running => (self.stored.latest(), LONGEST_RUN),
+            Phase::Waiting | Phase::Gated => (self.stored.latest(), LONGEST_WAIT),
+        };
+        since.checked_add(kept).unwrap_or(Timestamp::MAX)
     }
 }
 
