@@ -10,7 +10,8 @@ use serde_json::json;
 use startline_model::Reason;
 
 use crate::{
-    Error, Reply, Request, credential::App, limiter::Limiter, needs_operator, transport::Transport,
+    Error, Reply, Request, credential::App, diagnosis, limiter::Limiter, needs_operator,
+    transport::Transport,
 };
 
 const RENEW_AHEAD: SignedDuration = SignedDuration::from_mins(5);
@@ -68,8 +69,9 @@ pub(crate) struct Installation {
 }
 
 #[derive(Clone)]
-struct Token {
-    secret: SecretString,
+pub(crate) struct Token {
+    pub secret: SecretString,
+    pub minted: Instant,
     renew_at: Timestamp,
     expires_at: Timestamp,
 }
@@ -79,7 +81,11 @@ impl Installation {
         Self { id, app, token: Mutex::default(), minting: tokio::sync::Mutex::default() }
     }
 
-    pub async fn token(&self, transport: &Transport) -> Result<SecretString, Error> {
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub async fn token(&self, transport: &Transport) -> Result<Token, Error> {
         let asked = Instant::now();
         if let Some(fresh) = self.token_before(|token| token.renew_at) {
             return Ok(fresh);
@@ -91,7 +97,7 @@ impl Installation {
         let error = match failure.as_ref().filter(|(failed, _)| *failed > asked) {
             Some((_, error)) => error.clone(),
             None => match self.mint(transport).await {
-                Ok(token) => return Ok(self.token.lock().insert(token).secret.clone()),
+                Ok(token) => return Ok(self.token.lock().insert(token).clone()),
                 Err(error) => failure.insert((Instant::now(), error)).1.clone(),
             },
         };
@@ -103,12 +109,8 @@ impl Installation {
         self.token.lock().take_if(|token| token.secret.expose_secret() == refused.expose_secret());
     }
 
-    fn token_before(&self, end: impl Fn(&Token) -> Timestamp) -> Option<SecretString> {
-        self.token
-            .lock()
-            .as_ref()
-            .filter(|token| Timestamp::now() < end(token))
-            .map(|token| token.secret.clone())
+    fn token_before(&self, end: impl Fn(&Token) -> Timestamp) -> Option<Token> {
+        self.token.lock().as_ref().filter(|token| Timestamp::now() < end(token)).cloned()
     }
 
     async fn mint(&self, transport: &Transport) -> Result<Token, Error> {
@@ -127,23 +129,24 @@ impl Installation {
             .await?;
         let Minted { token, expires_at } = match reply.status {
             201 => reply.json()?,
-            404 => {
+            404 | 410 => {
                 let fix = "install it again, and correct or remove github_app_installation_id";
                 return Err(needs_operator(
                     Reason::AppNotInstalled,
                     format!("the App has no installation {id}: {fix}"),
                 ));
             }
-            403 => {
+            403 | 422 | 451 => {
                 let fix = "check that it is not suspended, and that any IP allow list admits us";
                 let message =
                     format!("GitHub gives installation {id} no token ({}): {fix}", reply.summary());
                 return Err(needs_operator(Reason::PermissionDenied, message));
             }
+            _ if reply.is_redirect() => return Err(diagnosis::redirected(&reply)),
             _ => return Err(reply.unexpected()),
         };
         let expires_at = reply.our_time(expires_at).max(reply.received);
         let renew_at = expires_at - RENEW_AHEAD.min(expires_at.duration_since(reply.received) / 2);
-        Ok(Token { secret: token, renew_at, expires_at })
+        Ok(Token { secret: token, minted: Instant::now(), renew_at, expires_at })
     }
 }

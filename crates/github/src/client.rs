@@ -1,6 +1,10 @@
 //! Authenticated calls for one repository, organization or enterprise.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use secrecy::SecretString;
@@ -12,11 +16,16 @@ use crate::{
     credential::Kind,
     diagnosis,
     limiter::Limiter,
+    moves::{self, Moves},
     needs_operator,
     pool::Accounts,
     routes::{self, Response, Route},
     transport::Transport,
 };
+
+/// How long GitHub's replicas may refuse a token that it has just minted.
+const TOKEN_LAG: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A client for one scope and credential. Cheap to clone.
 #[derive(Clone)]
@@ -26,6 +35,7 @@ struct Inner {
     connector: Connector,
     /// Replaced when the App turns out to have been installed anew.
     identity: Mutex<Arc<Identity>>,
+    moves: Moves,
 }
 
 /// What is needed to look up the [`Identity`], at first and after an App is reinstalled.
@@ -58,11 +68,17 @@ impl Client {
         let connector =
             Connector { transport, accounts, url: url.clone(), credential: credential.clone() };
         let identity = Mutex::new(connector.identify().await?.into());
-        Ok(Self(Arc::new(Inner { connector, identity })))
+        Ok(Self(Arc::new(Inner { connector, identity, moves: Moves::default() })))
     }
 
     pub fn url(&self) -> &GithubUrl {
         &self.0.connector.url
+    }
+
+    /// The new URL of a scope that was renamed or transferred, once a call has been redirected.
+    /// Calls go on working for as long as GitHub redirects them.
+    pub fn moved_to(&self) -> Option<GithubUrl> {
+        self.0.moves.url()
     }
 
     pub fn is_app(&self) -> bool {
@@ -88,6 +104,33 @@ impl Client {
 
     /// An untyped call. A rate limit, a 401 and a 5xx are errors; any other status is returned.
     pub async fn call(&self, request: &Request) -> Result<Reply, Error> {
+        let reply = self.call_as_installed(request).await?;
+        // A write's reply must not wait for the lookup: it may hold a config that is shown once.
+        if request.method == http::Method::GET
+            && let Some(path) = self.0.moves.observe(self.url(), &reply)
+            && let Ok(named) = Box::pin(self.call_as_installed(&Request::get(path))).await
+        {
+            self.0.moves.name(self.url(), &named);
+        }
+        Ok(reply)
+    }
+
+    /// The organization that the App's installation is on, if it is not the client's. GitHub
+    /// redirects nothing for an organization that was renamed, so this is the only sign.
+    pub(crate) async fn other_organization(&self) -> Option<GithubUrl> {
+        let identity = self.identity();
+        let (Bearer::App { installation, .. }, Scope::Organization(_)) =
+            (&identity.bearer, &self.url().scope)
+        else {
+            return None;
+        };
+        let request = Request::get(format!("/app/installations/{}", installation.id()));
+        let body: serde_json::Value = self.call_as_app(&request).await.ok()?.json().ok()?;
+        let url = moves::sibling(self.url(), body["account"]["login"].as_str()?);
+        url.filter(|url| url != self.url())
+    }
+
+    async fn call_as_installed(&self, request: &Request) -> Result<Reply, Error> {
         let (connector, identity) = (&self.0.connector, self.identity());
         match identity.call(&connector.transport, request).await {
             Err(Error::NeedsOperator(problem)) if problem.reason == Reason::AppNotInstalled => {
@@ -184,7 +227,7 @@ impl Connector {
         let response = route.response(app.call(&self.transport, &route.request).await?);
         match response.ok()? {
             Some(installation) => Ok(installation.id),
-            None if response.status == 404 => Err(diagnosis::not_installed(&self.url)),
+            None if response.is_gone() => Err(diagnosis::not_installed(&self.url)),
             None => Err(diagnosis::refusal(&response, &self.url)),
         }
     }
@@ -192,32 +235,55 @@ impl Connector {
 
 impl Identity {
     async fn call(&self, transport: &Transport, request: &Request) -> Result<Reply, Error> {
-        let mut reply = self.attempt(transport, request).await?;
-        // A refused call had no effect, so even a POST may go again with the next token.
-        if reply.status == 401 && matches!(self.bearer, Bearer::App { .. }) {
-            reply = self.attempt(transport, request).await?;
-        }
-        match (reply.status, &self.bearer) {
-            // GitHub's replicas can lag behind a token that it has just minted.
-            (401, Bearer::App { .. }) => Err(reply.unexpected()),
-            (401, Bearer::Token(_)) => Err(diagnosis::token_rejected(&reply)),
-            _ => Ok(reply),
+        let installation = match &self.bearer {
+            Bearer::App { installation, .. } => installation,
+            Bearer::Token(token) => {
+                let reply = self.attempt(transport, request, token).await?;
+                let is_rejected = reply.status == 401;
+                return if is_rejected {
+                    Err(diagnosis::token_rejected(&reply))
+                } else {
+                    Ok(reply)
+                };
+            }
+        };
+        // A refused call had no effect, so even a POST may go again.
+        let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            self.limiter.check()?;
+            let token = installation.token(transport).await?;
+            let sent = Instant::now();
+            let reply = self.attempt(transport, request, &token.secret).await?;
+            if reply.status != 401 {
+                return Ok(reply);
+            }
+            let spread_by = token.minted + TOKEN_LAG;
+            // The time limit is for a call that meets one new token after another.
+            let is_late = sent.duration_since(began) > 3 * TOKEN_LAG;
+            if sent < spread_by && !is_late {
+                tokio::time::sleep_until(spread_by.min(sent + pause).into()).await;
+                pause *= 2;
+                continue;
+            }
+            if sent >= spread_by {
+                installation.discard(&token.secret);
+            }
+            if token.minted >= began {
+                return Err(diagnosis::new_token_rejected(&reply));
+            }
+            pause = FIRST_PAUSE;
         }
     }
 
-    async fn attempt(&self, transport: &Transport, request: &Request) -> Result<Reply, Error> {
+    async fn attempt(
+        &self,
+        transport: &Transport,
+        request: &Request,
+        token: &SecretString,
+    ) -> Result<Reply, Error> {
         self.limiter.check()?;
-        let token = match &self.bearer {
-            Bearer::Token(token) => token.clone(),
-            Bearer::App { installation, .. } => installation.token(transport).await?,
-        };
-        // A limit may have been hit while we waited for the token.
-        self.limiter.check()?;
-        let reply = transport.send(request, &token).await?;
-        if let (401, Bearer::App { installation, .. }) = (reply.status, &self.bearer) {
-            installation.discard(&token);
-            return Ok(reply);
-        }
-        self.limiter.observe(reply)
+        let reply = transport.send(request, token).await?;
+        // The headers of a 401 are about the limit for callers without a credential.
+        if reply.status == 401 { Ok(reply) } else { self.limiter.observe(reply) }
     }
 }

@@ -8,27 +8,50 @@ use crate::{Error, Reply, needs_operator};
 pub(crate) fn refusal(reply: &Reply, url: &GithubUrl) -> Error {
     let (said, needs) = (reply.summary(), permission(&url.scope));
     let (reason, message) = match reply.status {
-        301 | 302 | 307 | 308 => (
-            Reason::ScopeNotFound,
+        _ if reply.is_redirect() => return redirected(reply),
+        400 | 422 => (
+            Reason::InvalidSpec,
             format!(
-                "GitHub redirects calls for {url}: if it was renamed or transferred, change githubConfigUrl; otherwise check githubApiUrl"
+                "GitHub calls a request about the runners of {url} invalid ({said}): check githubConfigUrl and githubApiUrl"
             ),
         ),
-        403 => (
+        403 | 451 => (
             Reason::PermissionDenied,
             format!(
                 "GitHub does not let the credential manage the runners of {url} ({said}): {needs}"
             ),
         ),
-        404 => (
+        404 | 410 => (
             Reason::ScopeNotFound,
             format!(
-                "GitHub shows the credential no runners at {url} ({said}): check githubConfigUrl; if that is right, {needs}"
+                "GitHub shows the credential no runners at {url} ({said}): check githubConfigUrl, which must have the new name after a rename; if that is right, {needs}"
             ),
         ),
         _ => return reply.unexpected(),
     };
     needs_operator(reason, message)
+}
+
+pub(crate) fn redirected(reply: &Reply) -> Error {
+    // Only the origin: a sign-in page's URL can hold a secret.
+    let to = reply.header("location").and_then(|location| url::Url::parse(location).ok());
+    let to = to.map(|url| format!(" to {}", url.origin().ascii_serialization()));
+    let message = format!(
+        "GitHub redirects {}{} ({}), and the credential follows only a few redirects within the API's URL: \
+         check githubApiUrl and any proxy, and after a move change githubConfigUrl",
+        reply.route,
+        to.unwrap_or_default(),
+        reply.status,
+    );
+    needs_operator(Reason::ScopeNotFound, message)
+}
+
+pub(crate) fn renamed(url: &GithubUrl, installed_on: &GithubUrl) -> Error {
+    let message = format!(
+        "GitHub does not show {url}, and the App's installation is on {installed_on}: if the organization was \
+         renamed, set githubConfigUrl to that; otherwise correct or remove github_app_installation_id"
+    );
+    needs_operator(Reason::ScopeNotFound, message)
 }
 
 fn permission(scope: &Scope) -> &'static str {
@@ -59,8 +82,17 @@ pub(crate) fn token_rejected(reply: &Reply) -> Error {
     )
 }
 
+pub(crate) fn new_token_rejected(reply: &Reply) -> Error {
+    let fix = "check GitHub's status, and that no proxy changes the Authorization header";
+    needs_operator(
+        Reason::CredentialRejected,
+        format!("GitHub rejects the token that it just gave the App ({}): {fix}", reply.summary()),
+    )
+}
+
 pub(crate) fn not_installed(url: &GithubUrl) -> Error {
-    let fix = "install it there from the App's settings, or correct githubConfigUrl";
+    let fix =
+        "install it there from the App's settings, or correct githubConfigUrl, as after a rename";
     needs_operator(
         Reason::AppNotInstalled,
         format!("the GitHub App is not installed on {url}: {fix}"),

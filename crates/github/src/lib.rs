@@ -8,7 +8,7 @@
 //! [`models`]. The runner calls, which take several requests, are methods such as
 //! [`Client::register`].
 //!
-//! A call never sleeps and is never retried, except after a 401 that a new token fixes.
+//! A call follows redirects within the API, and is repeated only after a 401 for an App's token.
 //! Its failure is sorted by remedy ([`Error`]), and pacing is left to the caller.
 
 mod account;
@@ -19,6 +19,7 @@ mod limiter;
 mod manifest;
 mod message;
 pub mod models;
+mod moves;
 mod network;
 mod pool;
 pub mod routes;

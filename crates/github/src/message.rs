@@ -2,9 +2,9 @@
 
 use http::{HeaderMap, Method, header};
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-use startline_model::text::printable;
+use startline_model::{json::readable_items, text::printable};
 
 use crate::Error;
 
@@ -49,7 +49,10 @@ impl Request {
 /// config.
 pub struct Reply {
     pub status: u16,
+    /// The path that was asked for.
     pub(crate) route: String,
+    /// The path that answered, if that is another.
+    pub(crate) redirected_to: Option<String>,
     pub(crate) headers: HeaderMap,
     pub(crate) body: String,
     pub(crate) received: Timestamp,
@@ -64,6 +67,29 @@ impl Reply {
                 self.route
             ))
         })
+    }
+
+    /// A body that is a bare list, without the items that cannot be read.
+    pub(crate) fn items<T: DeserializeOwned>(&self) -> Result<Vec<T>, Error> {
+        #[derive(Deserialize)]
+        #[serde(bound = "T: DeserializeOwned")]
+        struct Items<T>(#[serde(deserialize_with = "readable_items")] Vec<T>);
+        self.json().map(|Items(items)| items)
+    }
+
+    /// Whether it came from another path than was asked for, as for a repository that has moved.
+    pub fn was_redirected(&self) -> bool {
+        self.redirected_to.is_some()
+    }
+
+    /// Whether GitHub says that there is no such thing. It also does when access is missing.
+    pub fn is_gone(&self) -> bool {
+        matches!(self.status, 404 | 410)
+    }
+
+    /// Callers see only a redirect that leaves the API or does not end.
+    pub(crate) fn is_redirect(&self) -> bool {
+        matches!(self.status, 301..=303 | 307 | 308)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! GitHub's read-only REST routes, each with the type of its body. [`crate::Client::get`] calls
 //! one.
 
-use std::{fmt, marker::PhantomData, ops::Deref};
+use std::{fmt, ops::Deref};
 
 use serde::de::DeserializeOwned;
 use startline_model::{Scope, payload::WorkflowJob};
@@ -17,14 +17,24 @@ pub struct Route<T> {
     pub(crate) request: Request,
     /// Authenticates as the App itself, not as its installation.
     pub(crate) as_app: bool,
-    body: PhantomData<fn() -> T>,
+    decode: Decode<T>,
+}
+
+type Decode<T> = fn(&Reply) -> Result<T, Error>;
+
+impl<T: DeserializeOwned> Route<T> {
+    fn new(path: impl Into<String>, as_app: bool) -> Self {
+        Self { request: Request::get(path), as_app, decode: Reply::json }
+    }
+}
+
+impl<T: DeserializeOwned> Route<Vec<T>> {
+    fn list(path: String, as_app: bool) -> Self {
+        Self { request: Request::get(path), as_app, decode: Reply::items }
+    }
 }
 
 impl<T> Route<T> {
-    fn new(path: impl Into<String>, as_app: bool) -> Self {
-        Self { request: Request::get(path), as_app, body: PhantomData }
-    }
-
     /// Makes the request conditional. A 304 does not count against the rate limit.
     pub fn if_none_match(self, etag: Option<&str>) -> Self {
         Self { request: self.request.if_none_match(etag), ..self }
@@ -36,7 +46,7 @@ impl<T> Route<T> {
     }
 
     pub(crate) fn response(&self, reply: Reply) -> Response<T> {
-        Response { reply, as_app: self.as_app, body: PhantomData }
+        Response { reply, as_app: self.as_app, decode: self.decode }
     }
 }
 
@@ -44,14 +54,14 @@ impl<T> Route<T> {
 pub struct Response<T> {
     reply: Reply,
     as_app: bool,
-    body: PhantomData<fn() -> T>,
+    decode: Decode<T>,
 }
 
 pub enum Content<T> {
     Modified(T),
     /// The request's ETag is still current.
     NotModified,
-    /// The resource is gone or has moved, or the credential may not see it.
+    /// The resource is gone or has moved out of reach, or the credential may not see it.
     Hidden,
 }
 
@@ -67,19 +77,21 @@ impl<T: DeserializeOwned> Response<T> {
     /// The body, or `None` if the resource is [`Content::Hidden`]. Any other status is an error.
     pub fn visible(&self) -> Result<Option<T>, Error> {
         match self.status {
-            200 | 301 | 403 | 404 | 410 | 451 => self.ok(),
+            200 | 403 | 404 | 410 | 451 => self.ok(),
+            _ if self.is_redirect() => Ok(None),
             _ => Err(self.unexpected()),
         }
     }
 
     /// The body, or `None` for any status but 200.
     pub fn ok(&self) -> Result<Option<T>, Error> {
-        (self.status == 200).then(|| self.json()).transpose()
+        (self.status == 200).then(|| (self.decode)(self)).transpose()
     }
 
     /// The route of the next page.
     pub fn next(&self) -> Option<Route<T>> {
-        Some(Route::new(self.next_page()?, self.as_app))
+        let request = Request::get(self.next_page()?);
+        Some(Route { request, as_app: self.as_app, decode: self.decode })
     }
 
     /// The next page as text that can be stored, and passed to [`deliveries`] later.
@@ -127,14 +139,14 @@ pub fn installation(scope: &Scope) -> Route<Installation> {
 
 /// GitHub allows 20 webhooks for each event, so in practice one page holds them all.
 pub fn hooks(scope: &Scope) -> Route<Vec<Hook>> {
-    Route::new(format!("{}/hooks?per_page=100", scope.api_path()), false)
+    Route::list(format!("{}/hooks?per_page=100", scope.api_path()), false)
 }
 
 /// A page of the delivery log, newest first, from the top or from a [`Response::cursor`].
 /// GitHub's filter `status=failure` is not used, since it may leave timeouts out.
 pub fn deliveries(hook: &HookRef, cursor: Option<&str>) -> Route<Vec<Delivery>> {
     let query = cursor.unwrap_or("per_page=100");
-    Route::new(format!("{hook}/deliveries?{query}"), *hook == HookRef::App)
+    Route::list(format!("{hook}/deliveries?{query}"), *hook == HookRef::App)
 }
 
 pub fn delivery(hook: &HookRef, id: u64) -> Route<DeliveryDetail> {
@@ -157,8 +169,14 @@ pub fn any_repository(organization: &str) -> Route<Vec<Repository>> {
 }
 
 pub fn runs(repository: &str, status: &str) -> Route<List<WorkflowRun>> {
-    let status = escape(status);
-    actions(repository, &format!("runs?status={status}&exclude_pull_requests=true&per_page=100"))
+    runs_page(repository, status, 1)
+}
+
+/// Newest first. Pages count from 1.
+pub fn runs_page(repository: &str, status: &str, page: u32) -> Route<List<WorkflowRun>> {
+    let query = format!("status={}&exclude_pull_requests=true&per_page=100", escape(status));
+    let page = if page > 1 { format!("&page={page}") } else { String::new() };
+    actions(repository, &format!("runs?{query}{page}"))
 }
 
 /// At most one run. A 200 shows that the credential may read the repository's Actions.
@@ -189,12 +207,12 @@ pub fn runner_deprecation(scope: &Scope, version: &str) -> Route<RunnerDeprecati
     Route::new(format!("{scope}/actions/runners/deprecations/{version}"), false)
 }
 
-fn repos<T>(organization: &str, query: &str) -> Route<T> {
-    Route::new(format!("/orgs/{}/repos?{query}", escape(organization)), false)
+fn repos(organization: &str, query: &str) -> Route<Vec<Repository>> {
+    Route::list(format!("/orgs/{}/repos?{query}", escape(organization)), false)
 }
 
 /// A route under the Actions of a repository, which is given as `owner/name`.
-fn actions<T>(repository: &str, rest: &str) -> Route<T> {
+fn actions<T: DeserializeOwned>(repository: &str, rest: &str) -> Route<T> {
     let (owner, name) = repository.split_once('/').unwrap_or_default();
     Route::new(format!("/repos/{}/{}/actions/{rest}", escape(owner), escape(name)), false)
 }

@@ -3,7 +3,7 @@
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
-use startline_model::{ListedRunner, Removal, Scope, text::tidy};
+use startline_model::{ListedRunner, Removal, Scope, json::or_default, text::tidy};
 use url::form_urlencoded::byte_serialize;
 
 use crate::{Client, Error, Reply, Request, diagnosis, models::List};
@@ -23,24 +23,29 @@ pub struct Registration {
 struct Group {
     id: u64,
     name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     default: bool,
     /// An enterprise's group, as one of its organizations sees it.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     inherited: bool,
 }
 
+/// Only the id is required, since a runner that is left out of a list passes for one that is gone.
 #[derive(Deserialize)]
 struct Runner {
     id: u64,
+    #[serde(default, deserialize_with = "or_default")]
     name: String,
+    #[serde(default, deserialize_with = "or_default")]
     status: String,
+    #[serde(default, deserialize_with = "or_default")]
     busy: bool,
 }
 
 impl From<Runner> for ListedRunner {
     fn from(Runner { id, name, status, busy }: Runner) -> Self {
-        Self { id, name, online: status == "online", busy }
+        // Offline is the state that gets a runner removed, so GitHub must say it.
+        Self { id, name, online: status != "offline", busy }
     }
 }
 
@@ -93,7 +98,7 @@ impl Client {
             400 | 422 => Err(diagnosis::registration_refused(&reply)),
             // One status for an old server, a missing scope, a missing group and a missing
             // permission.
-            404 => match self.groups().await? {
+            404 | 410 => match self.groups().await? {
                 groups if groups.iter().any(|known| known.id == group) => {
                     Err(diagnosis::read_only(self.url()))
                 }
@@ -115,8 +120,10 @@ impl Client {
             204 => Ok(Removal::Removed),
             422 => Ok(Removal::Busy),
             // A lost permission also reads 404, and must not pass for a runner that is gone.
-            404 if self.find(name).await? == Some(id) => Err(diagnosis::read_only(self.url())),
-            404 => Ok(Removal::Absent),
+            404 | 410 if self.find(name).await? == Some(id) => {
+                Err(diagnosis::read_only(self.url()))
+            }
+            404 | 410 => Ok(Removal::Absent),
             _ => Err(diagnosis::refusal(&reply, self.url())),
         }
     }
@@ -136,7 +143,7 @@ impl Client {
             match reply.status {
                 200 => return Ok(Some(reply.json::<Runner>()?.into())),
                 // A lost permission also reads 404, which the list tells apart.
-                404 => {}
+                404 | 410 => {}
                 _ => return Err(diagnosis::refusal(&reply, self.url())),
             }
         }
@@ -177,6 +184,11 @@ impl Client {
     async fn read(&self, path: String) -> Result<Reply, Error> {
         let reply = self.call(&Request::get(path)).await?;
         diagnosis::require_jit(&reply)?;
+        if reply.is_gone()
+            && let Some(other) = Box::pin(self.other_organization()).await
+        {
+            return Err(diagnosis::renamed(self.url(), &other));
+        }
         if reply.status == 200 { Ok(reply) } else { Err(diagnosis::refusal(&reply, self.url())) }
     }
 

@@ -1,18 +1,21 @@
-//! Sends one request to GitHub, with a timeout.
+//! Sends one request to GitHub, with a timeout, and follows its redirects.
 
 use std::{error::Error as StdError, iter::successors, time::Duration};
 
-use http::{HeaderValue, header};
+use http::{HeaderValue, Method, header};
+use http_body_util::BodyExt;
 use jiff::Timestamp;
 use octocrab::Octocrab;
 use secrecy::{ExposeSecret, SecretString};
-use startline_model::{Reason, text::printable};
+use startline_model::{Reason, json, text::printable};
 use url::Url;
 
 use crate::{Error, Network, Reply, Request, needs_operator};
 
 /// GitHub gives up on a request after 10 seconds.
 const DEADLINE: Duration = Duration::from_secs(15);
+/// A repository that has moved takes one, however often it moved.
+const MOST_REDIRECTS: usize = 3;
 const USER_AGENT: &str = concat!("startline/", env!("CARGO_PKG_VERSION"));
 
 /// The HTTP client for one API.
@@ -38,15 +41,48 @@ impl Transport {
     }
 
     pub async fn send(&self, request: &Request, bearer: &SecretString) -> Result<Reply, Error> {
-        match tokio::time::timeout(DEADLINE, self.exchange(request, bearer)).await {
+        match tokio::time::timeout(DEADLINE, self.follow(request, bearer)).await {
             Ok(reply) => reply.map_err(|error| self.unreachable(&cause(&*error))),
             Err(_) => Err(self.unreachable(&format!("no reply within {} s", DEADLINE.as_secs()))),
         }
     }
 
+    /// Not left to reqwest, which repeats a POST as a GET after a 301 and hides where it went.
+    async fn follow(
+        &self,
+        request: &Request,
+        bearer: &SecretString,
+    ) -> Result<Reply, Box<dyn StdError + Send + Sync>> {
+        let mut reply = self.exchange(request, &request.path, bearer).await?;
+        for _ in 0..MOST_REDIRECTS {
+            let Some(path) = self.redirect(request, &reply) else { break };
+            reply = self.exchange(request, &path, bearer).await?;
+            reply.redirected_to = path.split('?').next().map(Into::into);
+        }
+        Ok(reply)
+    }
+
+    /// The path that the reply redirects to, if it is under this API's URL: the credential goes
+    /// nowhere else.
+    fn redirect(&self, request: &Request, reply: &Reply) -> Option<String> {
+        // A 303 says that a write was done, so it must not be repeated.
+        if !reply.is_redirect() || (reply.status == 303 && request.method != Method::GET) {
+            return None;
+        }
+        let from = reply.redirected_to.as_deref().unwrap_or(request.route());
+        let to = Url::parse(&self.url(from)).ok()?.join(reply.header("location")?).ok()?;
+        let path = to.as_str().strip_prefix(&self.api)?.split('#').next()?;
+        path.starts_with('/').then(|| path.into())
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}/{}", self.api, path.trim_start_matches('/'))
+    }
+
     async fn exchange(
         &self,
         request: &Request,
+        path: &str,
         bearer: &SecretString,
     ) -> Result<Reply, Box<dyn StdError + Send + Sync>> {
         let mut authorization =
@@ -54,12 +90,13 @@ impl Transport {
         authorization.set_sensitive(true);
         let mut builder = http::Request::builder()
             .method(&request.method)
-            .uri(format!("{}/{}", self.api, request.path.trim_start_matches('/')))
+            .uri(self.url(path))
             .header(header::AUTHORIZATION, authorization)
             .header(header::ACCEPT, "application/vnd.github+json")
             .header(header::USER_AGENT, USER_AGENT)
             .header("x-github-api-version", "2022-11-28");
-        if let Some(etag) = &request.etag {
+        // A stored ETag may have been edited into something that no header can hold.
+        if let Some(Ok(etag)) = request.etag.as_ref().map(HeaderValue::try_from) {
             builder = builder.header(header::IF_NONE_MATCH, etag);
         }
         let response = self
@@ -68,8 +105,10 @@ impl Transport {
             .await?;
         let (status, headers, received) =
             (response.status().as_u16(), response.headers().clone(), Timestamp::now());
-        let body = self.octocrab.body_to_string(response).await?;
-        Ok(Reply { status, route: request.route().into(), headers, body, received })
+        let body = response.into_body().collect().await?.to_bytes();
+        let body = json::mend(&String::from_utf8_lossy(&body)).into_owned();
+        let route = request.route().into();
+        Ok(Reply { status, route, redirected_to: None, headers, body, received })
     }
 
     fn unreachable(&self, cause: &str) -> Error {

@@ -10,6 +10,7 @@ pub mod duration;
 mod fact;
 mod github_url;
 mod job;
+pub mod json;
 mod key;
 mod labels;
 pub mod payload;

@@ -1,11 +1,13 @@
-//! What every Startline server does alike: read settings, log JSON and stop on a signal.
+//! What every Startline server does alike: read settings, log JSON, listen, and stop on a signal.
 
+mod listen;
 pub mod settings;
 pub mod webhook_secret;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
+pub use listen::listen;
 use settings::BadSetting;
 
 /// Sends one flat JSON object per event to standard output, filtered by `STARTLINE_LOG`.

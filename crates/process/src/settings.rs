@@ -24,15 +24,16 @@ pub fn parsed<T, E: Display>(
     value.map_err(|cause| BadSetting { name, cause: cause.to_string() })
 }
 
-/// `STARTLINE_LISTEN`: `127.0.0.1:8080`, or `:8080` or `8080` for every interface.
+/// `STARTLINE_LISTEN`: `127.0.0.1:8080`, or `:8080` or `8080` for every interface. Pass it to
+/// [`crate::listen`].
 pub fn listen_address() -> Result<SocketAddr, BadSetting> {
-    Ok(parsed("STARTLINE_LISTEN", address)?.unwrap_or(SocketAddr::from(([0, 0, 0, 0], 8080))))
+    Ok(parsed("STARTLINE_LISTEN", address)?.unwrap_or(SocketAddr::from(([0_u16; 8], 8080))))
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
     let full = match text.to_lowercase().rsplit_once(':') {
-        None => format!("0.0.0.0:{text}"),
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        None => format!("[::]:{text}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         Some(_) => text.to_owned(),
     };
@@ -56,8 +57,9 @@ mod tests {
     #[test]
     fn addresses_may_be_short() {
         for (typed, meant) in [
-            ("8080", "0.0.0.0:8080"),
-            (":8080", "0.0.0.0:8080"),
+            ("8080", "[::]:8080"),
+            (":8080", "[::]:8080"),
+            ("0.0.0.0:8080", "0.0.0.0:8080"),
             ("LocalHost:1", "127.0.0.1:1"),
             ("[::1]:2", "[::1]:2"),
         ] {

@@ -78,11 +78,18 @@ pub(crate) struct Accounts {
     /// Every scope that exists, with its groups by id.
     pub groups: BTreeMap<Scope, BTreeMap<u64, Group>>,
     enterprise_of_org: BTreeMap<String, String>,
+    /// The ids of repositories, by names that they had.
+    pub former_names: BTreeMap<String, u64>,
 }
 
 impl Accounts {
     pub fn exists(&self, scope: &Scope) -> bool {
         self.groups.contains_key(scope)
+    }
+
+    /// The id that a name redirects to. A new repository of that name ends the redirect.
+    pub fn moved(&self, name: &str) -> Option<u64> {
+        self.former_names.get(name).copied().filter(|_| !self.repos.contains_key(name))
     }
 
     pub fn repo(&self, name: &str) -> &Repo {
@@ -106,7 +113,7 @@ impl Accounts {
         (group.allows_public || !self.repo(repo).public) && group.admits.as_ref().is_none_or(listed)
     }
 
-    fn create(&mut self, scope: Scope) -> &mut BTreeMap<u64, Group> {
+    pub fn create(&mut self, scope: Scope) -> &mut BTreeMap<u64, Group> {
         let default =
             Group { allows_public: matches!(scope, Scope::Repo(_)), ..Group::new("Default") };
         self.groups.entry(scope).or_insert_with(|| BTreeMap::from([(1, default)]))

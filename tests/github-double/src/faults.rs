@@ -39,6 +39,10 @@ pub enum Fault {
     DropReply,
     /// Answer 200 with a page of HTML, as a captive proxy does.
     Garbage,
+    /// Answer with this status and `Location`, and do nothing.
+    Redirect { status: u16, location: String },
+    /// Act, then answer with the first `from` in the body replaced by `to`.
+    Rewrite { from: String, to: String },
 }
 
 type Rule = Box<dyn FnMut(&Call) -> Option<Fault> + Send>;

@@ -123,6 +123,8 @@ pub(crate) struct Run {
     pub max_parallel: Option<usize>,
     /// Ended without its jobs being told.
     pub abandoned: bool,
+    /// What it reads as, whatever its jobs do.
+    pub shown_as: Option<&'static str>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -161,6 +163,10 @@ impl Jobs {
             (_, true, _) => Status::Queued,
             _ => Status::Completed,
         }
+    }
+
+    pub fn shown_status(&self, run: &Run) -> &'static str {
+        run.shown_as.unwrap_or_else(|| self.run_status(run).as_str())
     }
 
     pub fn forget_repo(&mut self, repo: &str) {
@@ -308,6 +314,7 @@ impl Github {
                 jobs: Vec::new(),
                 max_parallel: None,
                 abandoned: false,
+                shown_as: None,
                 created_at: now,
                 updated_at: now,
             };
@@ -355,6 +362,11 @@ impl Github {
     /// Ends the run but leaves its jobs as they read now. None of them will ever start.
     pub fn abandon_run(&self, run: u64) {
         self.shared.update(|world| world.jobs.run_mut(run).abandoned = true);
+    }
+
+    /// Gives the run a status of its own, such as `pending`, or `queued` though it has no jobs.
+    pub fn show_run_as(&self, run: u64, status: Option<&'static str>) {
+        self.shared.update(|world| world.jobs.run_mut(run).shown_as = status);
     }
 
     /// Starts the run's next attempt, and returns the ids of the jobs that run again.

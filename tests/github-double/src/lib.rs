@@ -17,6 +17,7 @@
 //! | To | See |
 //! |---|---|
 //! | add accounts and runner groups | [`Github::add_repo`], [`Group`] |
+//! | rename or transfer them | [`Github::move_repo`], [`Github::rename_org`] |
 //! | make credentials | [`Github::admin_token`], [`Github::add_app`] |
 //! | see the Apps that a browser created | [`Github::manifest_apps`] |
 //! | play workflows | [`Github::queue`], [`JobSpec`] |
@@ -45,6 +46,7 @@ mod limits;
 mod manifest;
 mod options;
 mod proxy;
+mod renames;
 mod render;
 mod runners;
 mod schemas;

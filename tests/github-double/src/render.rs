@@ -141,7 +141,7 @@ impl Site<'_> {
 
     pub fn run(&self, run: &Run) -> Value {
         let jobs = &self.world.jobs;
-        let status = jobs.run_status(run);
+        let status = jobs.shown_status(run);
         let passed = |job: &Job| matches!(job.conclusion, Some("success" | "skipped"));
         let conclusion =
             || if jobs.of_attempt(run, run.attempt).all(passed) { "success" } else { "failure" };
@@ -151,7 +151,7 @@ impl Site<'_> {
         let object = json!({
             "id": run.id, "node_id": format!("WFR_{}", run.id), "run_number": 1, "run_attempt": run.attempt,
             "name": "CI", "display_title": "CI", "event": "push", "workflow_id": 1, "path": ".github/workflows/ci.yml",
-            "status": status.as_str(), "conclusion": (status == Status::Completed).then(conclusion),
+            "status": status, "conclusion": (status == Status::Completed.as_str()).then(conclusion),
             "head_branch": "main", "head_sha": SHA, "head_commit": null, "pull_requests": [],
             "html_url": format!("{}/{}/actions/runs/{}", self.web, run.repo, run.id),
             "created_at": time(run.created_at), "updated_at": time(run.updated_at),

@@ -118,13 +118,20 @@ async fn rest_call(shared: Arc<Shared>, request: Request) -> Option<Reply> {
         sleep(delay).await;
     }
     let reply = shared.update(|world| {
-        let reply = match fault {
-            Some(Fault::Status(status)) => Reply::error(status, "Injected failure"),
+        let reply = match &fault {
+            Some(Fault::Status(status)) => Reply::error(*status, "Injected failure"),
             Some(Fault::RateLimited { status, retry_after }) => {
-                world.with_budget(Reply::secondary_limit(status, retry_after), &caller, CORE)
+                world.with_budget(Reply::secondary_limit(*status, *retry_after), &caller, CORE)
             }
             Some(Fault::Garbage) => {
                 Reply::text(200, "text/html", "<html>Please sign in</html>".into())
+            }
+            Some(Fault::Redirect { status, location }) => {
+                Reply::empty(*status).header("location", location)
+            }
+            Some(Fault::Rewrite { from, to }) => {
+                let reply = world.answer(&request);
+                Reply { body: reply.body.replacen(from, to, 1), ..reply }
             }
             _ => world.answer(&request),
         };

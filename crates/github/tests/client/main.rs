@@ -1,7 +1,9 @@
 //! The real client against GitHub's double.
 
+mod answers;
 mod credentials;
 mod limits;
+mod moves;
 mod network;
 mod runners;
 mod tokens;

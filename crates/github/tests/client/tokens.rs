@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use jiff::SignedDuration;
@@ -124,4 +124,31 @@ async fn each_credential_is_used_only_by_its_own_sets() {
     ]);
     let borrower = from_pool(&pool, &github, "acme", &wrong.unwrap()).await.unwrap();
     assert_problem(borrower.runners().await, Reason::CredentialRejected, "github_app_private_key");
+}
+
+#[tokio::test]
+async fn a_new_token_that_is_refused_for_a_few_seconds_is_kept() {
+    let (github, app, _) = installed().await;
+    let client = connect(&github, "acme", &app_key(&app)).await.unwrap();
+    let mut first_use = None;
+    github.on_call(move |call| {
+        let is_early = matches!(call.caller, Caller::Installation(_))
+            && first_use.get_or_insert_with(Instant::now).elapsed() < Duration::from_secs(2);
+        is_early.then_some(Fault::Status(401))
+    });
+    client.register("runner", 1, &labels()).await.unwrap();
+    assert_eq!((minted(&github), github.runners().len()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_new_token_that_stays_refused_is_named_and_then_replaced() {
+    let (github, app, _) = installed().await;
+    let client = connect(&github, "acme", &app_key(&app)).await.unwrap();
+    github.fail("GET", "/runners", usize::MAX, Fault::Status(401));
+    assert_problem(client.runners().await, Reason::CredentialRejected, "just gave");
+    assert!(minted(&github) == 1 && github.calls_to("GET", "/runners").len() <= 4);
+
+    github.clear_faults();
+    client.runners().await.unwrap();
+    assert_eq!(minted(&github), 2);
 }

@@ -49,7 +49,7 @@ impl World {
             .filter(|run| run.repo.eq_ignore_ascii_case(repo))
             .collect();
         if let Some(status) = request.param("status") {
-            runs.retain(|run| self.jobs.run_status(run).as_str() == status);
+            runs.retain(|run| self.jobs.shown_status(run) == status);
             runs.truncate(MOST_FILTERED_RUNS);
         }
         self.page(request, Some("workflow_runs"), &runs, |run| self.site().run(run))

@@ -79,7 +79,16 @@ impl World {
             ["app", rest @ ..] => return self.app_route(request, caller, rest),
             ["installation", "repositories"] => return self.installation_repos(request, caller),
             ["repos", owner, repo, rest @ ..] => {
-                (Scope::Repo(format!("{owner}/{repo}").to_lowercase()), rest)
+                let name = format!("{owner}/{repo}").to_lowercase();
+                if let Some(id) = self.accounts.moved(&name) {
+                    return Ok(self.redirect(request, id, rest));
+                }
+                (Scope::Repo(name), rest)
+            }
+            ["repositories", number, rest @ ..] => {
+                let number = id(number)?;
+                let found = self.accounts.repos.iter().find(|(_, repo)| repo.id == number);
+                (Scope::Repo(found.ok_or_else(Reply::not_found)?.0.clone()), rest)
             }
             ["orgs", org, rest @ ..] => (Scope::Org(org.to_lowercase()), rest),
             ["enterprises", slug, rest @ ..] => (Scope::Enterprise(slug.to_lowercase()), rest),
@@ -103,6 +112,15 @@ impl World {
             }
             _ => Err(Reply::not_found()),
         }
+    }
+
+    fn redirect(&self, request: &Request, repo: u64, rest: &[&str]) -> Reply {
+        let rest: String = rest.iter().flat_map(|part| ["/", part]).collect();
+        let mark = if request.query.is_empty() { "" } else { "?" };
+        let url = format!("{}/repositories/{repo}{rest}{mark}{}", self.api_url(), request.query);
+        let status = if request.method == "GET" { 301 } else { 307 };
+        Reply::json(status, &json!({"message": "Moved Permanently", "url": url}))
+            .header("location", url)
     }
 
     fn meta(&self) -> Reply {
