@@ -49,6 +49,7 @@ pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> S
         busy: number(counts.busy),
         retiring: number(counts.retiring),
         busy_for: busy_for.map(|(set, count)| (set.clone(), number(*count))).collect(),
+        moved_to: None,
         conditions: verdicts(findings).into_iter().map(condition).collect(),
     }
 }

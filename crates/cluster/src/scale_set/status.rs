@@ -49,6 +49,10 @@ pub struct ScaleSetStatus {
     /// How many of the busy runners GitHub gave to other sets' jobs, by the name of that set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub busy_for: BTreeMap<String, u32>,
+    /// The new URL of a repository that was renamed or transferred, while GitHub redirects to it.
+    /// Jobs under that name count as this set's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved_to: Option<String>,
     /// `Ready`, `Scaling`, `Isolated` and `CrdsCurrent`. A false one names the cause and the fix.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
