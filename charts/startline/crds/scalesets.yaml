@@ -438,6 +438,12 @@ spec:
                   pods.
                 nullable: true
                 type: string
+              movedTo:
+                description: |-
+                  The new URL of a repository that was renamed or transferred, while GitHub redirects to it.
+                  Jobs under that name count as this set's.
+                nullable: true
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 format: int64

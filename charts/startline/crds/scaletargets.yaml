@@ -60,7 +60,10 @@ spec:
                   at:
                     description: When GitHub says that it happened.
                     format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
                     nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   conclusion:
                     description: How the job ended.
@@ -108,7 +111,10 @@ spec:
                   at:
                     description: When GitHub says that it happened.
                     format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
                     nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   conclusion:
                     description: How the job ended.
@@ -156,7 +162,10 @@ spec:
                   at:
                     description: When GitHub says that it happened.
                     format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
                     nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   conclusion:
                     description: How the job ended.
@@ -212,7 +221,10 @@ spec:
                   at:
                     description: When GitHub says that it happened.
                     format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
                     nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   conclusion:
                     description: How the job ended.
@@ -260,9 +272,14 @@ spec:
                   at:
                     description: When the sweeper asked.
                     format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   status:
-                    description: The job's status, such as `queued` or `waiting`.
+                    description: |-
+                      The job's status, such as `queued` or `waiting`. After a comma may follow a sign that the
+                      job is over, which a later reading has to confirm.
                     type: string
                 required:
                 - at
@@ -276,7 +293,10 @@ spec:
                   at:
                     description: When GitHub says that it happened.
                     format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
                     nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   conclusion:
                     description: How the job ended.

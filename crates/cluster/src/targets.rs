@@ -1,11 +1,15 @@
 //! The ScaleTarget, and the one way in which it is written.
 
 use kube::{
-    Api, Client, CustomResource,
+    Client, CustomResource, Resource,
     api::{Patch, PatchParams},
+    core::Request,
 };
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::json;
 use startline_model::{Fact, JobRef, Reading, Record, Stage, Stored, Target};
 
@@ -54,7 +58,7 @@ impl From<ScaleTarget> for Target {
             created: object.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             stages: Stage::ALL.into_iter().filter_map(stamp).collect(),
         };
-        Self { record: object.spec.0, stored }
+        Self::new(object.spec.0, stored)
     }
 }
 
@@ -64,7 +68,19 @@ fn manager(field: &str) -> String {
 
 /// Stores a fact with one server-side apply, creating the target if need be. Safe to repeat.
 pub async fn apply(client: &Client, namespace: &str, fact: &Fact) -> kube::Result<ScaleTarget> {
-    write(client, namespace, params(fact.stage.as_str()), fact.to_record()).await
+    write(client, namespace, params(fact.stage.as_str()), record_of(fact)).await
+}
+
+/// [`apply`] without reading the result, so it succeeds even if the rest of the target is odd.
+pub async fn store(client: &Client, namespace: &str, fact: &Fact) -> kube::Result<()> {
+    let params = params(fact.stage.as_str());
+    write::<IgnoredAny>(client, namespace, params, record_of(fact)).await.map(drop)
+}
+
+/// A fact may come from the spool or an edited target, and not from our own parser.
+fn record_of(fact: &Fact) -> Record {
+    Fact { job: fact.job.clone(), stage: fact.stage, sighting: fact.sighting.storable() }
+        .to_record()
 }
 
 /// Stores the sweeper's reading of a job.
@@ -81,27 +97,32 @@ pub async fn apply_reading(
 /// Annotates a target as written by the sweeper, not by a delivery. The agent counts these.
 pub async fn mark_recovered(client: &Client, namespace: &str, job: &JobRef) -> kube::Result<()> {
     let patch = Patch::Merge(json!({"metadata": {"annotations": {names::RECOVERED: "true"}}}));
-    let targets = Api::<ScaleTarget>::namespaced(client.clone(), namespace);
-    targets.patch(&job.target_name(), &PatchParams::default(), &patch).await.map(drop)
+    let request = targets(namespace).patch(&job.target_name(), &PatchParams::default(), &patch);
+    client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
 }
 
 /// Proves that a fact could be stored, without storing one.
 pub async fn probe(client: &Client, namespace: &str) -> kube::Result<()> {
     let record = Record::new(&JobRef { host: "probe.invalid".into(), id: 0 });
-    write(client, namespace, params("probe").dry_run(), record).await.map(drop)
+    write::<IgnoredAny>(client, namespace, params("probe").dry_run(), record).await.map(drop)
 }
 
 fn params(field: &str) -> PatchParams {
     PatchParams::apply(&manager(field)).force()
 }
 
-async fn write(
+fn targets(namespace: &str) -> Request {
+    Request::new(ScaleTarget::url_path(&(), Some(namespace)))
+}
+
+async fn write<T: DeserializeOwned>(
     client: &Client,
     namespace: &str,
     params: PatchParams,
     record: Record,
-) -> kube::Result<ScaleTarget> {
+) -> kube::Result<T> {
     let name = record.job_ref().target_name();
     let target = ScaleTarget::new(&name, ScaleTargetSpec(record));
-    Api::namespaced(client.clone(), namespace).patch(&name, &params, &Patch::Apply(&target)).await
+    let request = targets(namespace).patch(&name, &params, &Patch::Apply(&target));
+    client.request(request.map_err(kube::Error::BuildRequest)?).await
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{JobRef, Record, Sighting};
+use crate::{JobRef, Record, Sighting, job::readable_time};
 
 /// A step in a job's life. Each has its own field and field manager on the ScaleTarget, so facts can
 /// be stored in any order.
@@ -59,8 +59,21 @@ impl Fact {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Reading {
-    /// The job's status, such as `queued` or `waiting`.
+    /// The job's status, such as `queued` or `waiting`. After a comma may follow a sign that the
+    /// job is over, which a later reading has to confirm.
     pub status: String,
     /// When the sweeper asked.
+    #[schemars(transform = readable_time)]
     pub at: Timestamp,
+}
+
+impl Reading {
+    pub fn job_status(&self) -> &str {
+        self.status.split(',').next().unwrap_or_default()
+    }
+
+    /// Why the job may be over, such as `deleted`.
+    pub fn doubt(&self) -> Option<&str> {
+        Some(self.status.split_once(',')?.1.trim())
+    }
 }

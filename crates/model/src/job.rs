@@ -8,8 +8,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Labels,
-    text::{digest, is_dns_label},
+    text::{digest, is_dns_label, printable},
 };
+
+/// The length to which names are cut. They are only for display, and a matrix job's can be very
+/// long.
+const LONGEST_NAME: usize = 256;
+/// One more than a runner can have, so that a job with too many still matches no set.
+const MOST_LABELS: usize = 101;
+/// 9999-12-29, from which on a time with an offset may lie beyond the last [`Timestamp`].
+const END_OF_TIME: Timestamp = Timestamp::constant(253_402_041_600, 0);
+
+/// Narrows a time's schema to what a [`Timestamp`] can hold. The format `date-time` admits more.
+pub(crate) fn readable_time(schema: &mut schemars::Schema) {
+    let shape = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$";
+    schema.insert("pattern".into(), shape.into());
+    schema.insert("not".into(), serde_json::json!({"pattern": "^9999-12-(29|3)"}));
+}
 
 /// A job's identity. It includes the GitHub host, since job ids are unique only per host.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,6 +81,7 @@ pub struct Sighting {
     pub job: Job,
     /// When GitHub says that it happened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(transform = readable_time)]
     pub at: Option<Timestamp>,
     /// The runner that took the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,6 +89,28 @@ pub struct Sighting {
     /// How the job ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conclusion: Option<String>,
+}
+
+impl Sighting {
+    /// Cut and cleaned, so that the API server takes it whatever it held.
+    pub fn storable(&self) -> Self {
+        let short = |text: &String| printable(text, LONGEST_NAME);
+        let Self { job, at, runner, conclusion } = self;
+        let job = Job {
+            repository: short(&job.repository),
+            enterprise: job.enterprise.as_ref().map(short),
+            labels: job.labels.as_slice().iter().take(MOST_LABELS).map(short).collect(),
+            run_id: job.run_id.filter(|id| i64::try_from(*id).is_ok()),
+            name: job.name.as_ref().map(short),
+            workflow: job.workflow.as_ref().map(short),
+        };
+        Self {
+            job,
+            at: at.filter(|at| (Timestamp::UNIX_EPOCH..END_OF_TIME).contains(at)),
+            runner: runner.as_ref().map(short),
+            conclusion: conclusion.as_ref().map(short),
+        }
+    }
 }
 
 #[cfg(test)]

@@ -2,15 +2,13 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
+use serde_json::Value;
 
 use crate::{
     Fact, GithubUrl, Job, JobRef, Sighting, Stage,
+    json::{mend, or_default},
     text::{decode, printable, tidy},
 };
-
-/// The length to which names are cut. They are only for display, and a matrix job's can be very
-/// long.
-const LONGEST_NAME: usize = 256;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -20,33 +18,33 @@ pub struct BadPayload(String);
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct WorkflowJob {
     pub id: u64,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub run_id: Option<u64>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub status: Option<String>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub conclusion: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "labels")]
     pub labels: Option<Vec<String>>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub name: Option<String>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub workflow_name: Option<String>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub runner_name: Option<String>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub html_url: Option<String>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub created_at: Option<Timestamp>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub started_at: Option<Timestamp>,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     pub completed_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]
 struct Action {
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     action: Option<String>,
 }
 
@@ -54,15 +52,17 @@ struct Action {
 struct Event {
     workflow_job: WorkflowJob,
     repository: Repository,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     enterprise: Option<Enterprise>,
 }
 
 #[derive(Deserialize)]
 struct Repository {
     full_name: String,
-    #[serde(default, deserialize_with = "lenient")]
+    #[serde(default, deserialize_with = "or_default")]
     html_url: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    url: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -70,14 +70,23 @@ struct Enterprise {
     slug: String,
 }
 
-/// Reads an optional field as `None` if it has an unexpected type, so that the job is not lost.
-fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Option<T>, D::Error> {
-    Ok(serde_json::from_value(serde_json::Value::deserialize(from)?).ok())
+/// Reads labels as a workflow file may spell them: one or a list, and `2204` as well as `"2204"`.
+fn labels<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
+    let text = |label: Value| match label {
+        Value::String(text) => Some(text),
+        Value::Number(_) | Value::Bool(_) => Some(label.to_string()),
+        _ => None,
+    };
+    Ok(match or_default(from)? {
+        Value::Array(labels) => Some(labels.into_iter().filter_map(text).collect()),
+        label => text(label).map(|label| vec![label]),
+    })
 }
 
 /// Reads the JSON of a `workflow_job` delivery. `None` is an action that we do not know.
 pub fn parse(json: &[u8]) -> Result<Option<Fact>, BadPayload> {
     let (Ok(json) | Err(json)) = &decode(json);
+    let json = &mend(json);
     // An unknown action may come with another schema, so the action is read first.
     let action = read::<Action>(json)?.action.ok_or_else(|| bad("it has no `action`"))?;
     let Some(claimed) = stage_of_action(&action) else { return Ok(None) };
@@ -92,9 +101,16 @@ pub fn parse(json: &[u8]) -> Result<Option<Fact>, BadPayload> {
     let host = [&repository.html_url, &job.html_url]
         .into_iter()
         .find_map(|url| GithubUrl::host_of(url.as_deref()?))
+        .or_else(|| host_of_api(repository.url.as_deref()?))
         .ok_or_else(|| bad("`repository.html_url` does not name the GitHub host"))?;
     let enterprise = enterprise.map(|enterprise| enterprise.slug);
     Ok(Some(job.fact(job.stage(claimed), &host, &repository.full_name, enterprise.as_deref())))
+}
+
+fn host_of_api(url: &str) -> Option<String> {
+    let host = GithubUrl::host_of(url)?;
+    let site = host.strip_prefix("api.").filter(|_| !url.contains("/api/v3/"));
+    Some(site.unwrap_or(&host).to_owned())
 }
 
 fn read<T: DeserializeOwned>(json: &str) -> Result<T, BadPayload> {
@@ -126,11 +142,10 @@ impl WorkflowJob {
     /// The job's stage, from both the event's action and the job's status, which can disagree.
     fn stage(&self, action: Stage) -> Stage {
         match (action, self.status.as_deref()) {
-            (Stage::Queued, Some("queued") | None) => Stage::Queued,
             // The runner named in a `queued` event is not to be trusted, so this is not an
             // assignment.
             (Stage::Queued, Some("in_progress" | "completed")) => Stage::Started,
-            (Stage::Queued, Some(_)) => Stage::Gated,
+            (Stage::Queued, Some("waiting" | "pending" | "requested")) => Stage::Gated,
             (Stage::Started, _) if self.runner().is_some() => Stage::Assigned,
             (stage, _) => stage,
         }
@@ -141,14 +156,13 @@ impl WorkflowJob {
     }
 
     fn fact(&self, stage: Stage, host: &str, repository: &str, enterprise: Option<&str>) -> Fact {
-        let short = |text: &str| printable(text, LONGEST_NAME);
         let job = Job {
-            repository: short(repository),
-            enterprise: enterprise.map(short),
-            labels: self.labels.iter().flatten().map(|label| short(tidy(label))).collect(),
-            run_id: self.run_id.filter(|id| i64::try_from(*id).is_ok()),
-            name: self.name.as_deref().map(short),
-            workflow: self.workflow_name.as_deref().map(short),
+            repository: repository.into(),
+            enterprise: enterprise.map(Into::into),
+            labels: self.labels.iter().flatten().collect(),
+            run_id: self.run_id,
+            name: self.name.clone(),
+            workflow: self.workflow_name.clone(),
         };
         // Only values that every event of a stage agrees on, or the last one to arrive would win.
         let (at, runner, conclusion) = match stage {
@@ -157,24 +171,15 @@ impl WorkflowJob {
             Stage::Assigned => (self.started_at, self.runner(), None),
             Stage::Completed => (self.completed_at, self.runner(), self.conclusion.as_deref()),
         };
-        // A negative year is a valid timestamp here, but not to the API server.
-        let at = at.filter(|at| *at >= Timestamp::UNIX_EPOCH);
-        Fact {
-            job: JobRef { host: host.to_owned(), id: self.id },
-            stage,
-            sighting: Sighting {
-                job,
-                at,
-                runner: runner.map(short),
-                conclusion: conclusion.map(short),
-            },
-        }
+        let (runner, conclusion) = (runner.map(Into::into), conclusion.map(Into::into));
+        let sighting = Sighting { job, at, runner, conclusion }.storable();
+        Fact { job: JobRef { host: host.to_owned(), id: self.id }, stage, sighting }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -192,6 +197,8 @@ mod tests {
             ("queued", "queued", json!("r"), Stage::Queued, None),
             ("queued", "waiting", json!(null), Stage::Gated, None),
             ("queued", "in_progress", json!("r"), Stage::Started, None),
+            ("queued", "pending", json!(null), Stage::Gated, None),
+            ("queued", "unheard of", json!(null), Stage::Queued, None),
             ("waiting", "queued", json!(null), Stage::Gated, None),
             ("in_progress", "queued", json!("r"), Stage::Assigned, Some("r")),
             ("in_progress", "queued", json!(null), Stage::Started, None),
@@ -225,5 +232,30 @@ mod tests {
     fn a_missing_field_is_named() {
         let error = parse(br#"{"action": "queued", "workflow_job": {"id": 1}}"#).unwrap_err();
         assert!(error.to_string().contains("missing field `repository`"), "{error}");
+    }
+
+    #[test]
+    fn labels_are_read_however_they_are_spelled() {
+        for (labels, read) in [
+            (json!("Linux"), "[linux]"),
+            (json!([2204, null, "a", {}]), "[2204, a]"),
+            (json!({"group": "g"}), "[]"),
+        ] {
+            let fact = fact("queued", json!({"labels": labels})).unwrap().unwrap();
+            assert_eq!(fact.sighting.job.labels.to_string(), read);
+        }
+    }
+
+    #[test]
+    fn the_apis_url_names_the_host_when_the_sites_is_missing() {
+        for (url, host) in [
+            ("https://api.github.com/repos/a/b", "github.com"),
+            ("https://api.corp.test/api/v3/repos/a/b", "api.corp.test"),
+        ] {
+            let repository = json!({"full_name": "a/b", "html_url": null, "url": url});
+            let body =
+                json!({"action": "queued", "workflow_job": {"id": 1}, "repository": repository});
+            assert_eq!(parse(body.to_string().as_bytes()).unwrap().unwrap().job.host, host);
+        }
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Fact, GithubUrl, Job, Labels, RunnerName, SetKey, Stage, text::tidy};
+use crate::{Fact, GithubUrl, Job, Labels, RunnerName, Scope, SetKey, Stage, text::tidy};
 
 /// What routing needs to know of a ScaleSet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,6 +86,24 @@ pub fn route<'a>(
     routes: impl IntoIterator<Item = &'a Route>,
 ) -> Option<&'a Route> {
     routes.into_iter().filter(|route| route.matches(host, job)).min_by_key(|route| route.rank())
+}
+
+/// The fact under the name that a set still has for its repository, if no set takes it under the
+/// new one. `moved` holds the sets whose repositories GitHub redirects, each with the new URL.
+pub fn under_former_name<'a>(
+    fact: &Fact,
+    routes: impl IntoIterator<Item = &'a Route>,
+    moved: impl IntoIterator<Item = &'a (Route, GithubUrl)>,
+) -> Option<Fact> {
+    let (host, job) = (&fact.job.host, &fact.sighting.job);
+    let renamed = |(route, new): &'a (Route, GithubUrl)| {
+        let is_repository = matches!(new.scope, Scope::Repository { .. });
+        let mut fact = (is_repository && new.covers(host, job)).then(|| fact.clone())?;
+        fact.sighting.job.repository = route.url.scope.to_string();
+        route.matches(host, &fact.sighting.job).then_some((route, fact))
+    };
+    let (_, renamed) = moved.into_iter().filter_map(renamed).min_by_key(|(it, _)| it.rank())?;
+    route(host, job, routes).is_none().then_some(renamed)
 }
 
 /// The namespace of the runner that the fact names, if that runner is ours.

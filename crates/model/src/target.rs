@@ -98,7 +98,7 @@ impl Record {
         // A job that was seen both queued and gated may or may not be approved yet. Only the
         // sweeper's reading of its status tells which.
         let held = self.gated.is_some()
-            && self.reading.as_ref().is_some_and(|reading| reading.status == "waiting");
+            && self.reading.as_ref().is_some_and(|reading| reading.job_status() == "waiting");
         if self.completed.is_some() {
             Phase::Completed
         } else if (self.started.is_some() || self.assigned.is_some()) && !self.is_back_in_queue() {
@@ -113,7 +113,8 @@ impl Record {
     /// Whether GitHub has requeued the job. It does so, without an event, when a runner does not pick
     /// the job up.
     fn is_back_in_queue(&self) -> bool {
-        let Some(reading) = self.reading.as_ref().filter(|reading| reading.status == "queued")
+        let Some(reading) =
+            self.reading.as_ref().filter(|reading| reading.job_status() == "queued")
         else {
             return false;
         };
@@ -148,14 +149,30 @@ pub struct Target {
 }
 
 impl Target {
+    /// Leaves out a reading that is older than a fact which contradicts it: the later one wins.
+    pub fn new(mut record: Record, stored: Stored) -> Self {
+        // The API server's stamps are whole seconds.
+        let stored_in = |stage| stored.stages.get(&stage).map(|at| at.as_second());
+        record.reading.take_if(|reading| {
+            let asked_in = Some(reading.at.as_second());
+            match reading.job_status() {
+                "queued" => stored_in(Stage::Started).max(stored_in(Stage::Assigned)) >= asked_in,
+                "waiting" => stored_in(Stage::Queued) > asked_in,
+                _ => false,
+            }
+        });
+        Self { record, stored }
+    }
+
     /// When the target may be deleted. A completed one stays so that a late `queued` cannot
     /// revive it; an open one, until GitHub must have given the job up.
     pub fn expires_at(&self, keep_completed: SignedDuration) -> Timestamp {
-        match self.record.phase() {
-            Phase::Completed => self.stored.at(Stage::Completed) + keep_completed,
-            Phase::Running => self.stored.latest() + LONGEST_RUN,
-            Phase::Waiting | Phase::Gated => self.stored.latest() + LONGEST_WAIT,
-        }
+        let (since, kept) = match self.record.phase() {
+            Phase::Completed => (self.stored.at(Stage::Completed), keep_completed),
+            Phase::Running => (self.stored.latest(), LONGEST_RUN),
+            Phase::Waiting | Phase::Gated => (self.stored.latest(), LONGEST_WAIT),
+        };
+        since.checked_add(kept).unwrap_or(Timestamp::MAX)
     }
 }
 
@@ -207,5 +224,32 @@ mod tests {
         let hour = 3600;
         let expiries = [Stage::Queued, Stage::Assigned, Stage::Completed].map(expiry);
         assert_eq!(expiries, [25 * hour, 6 * 24 * hour, hour / 4]);
+    }
+
+    #[test]
+    fn of_a_reading_and_a_fact_the_later_one_wins() {
+        use Stage::*;
+        for (stages, status, stored_at, phase) in [
+            ([Queued, Started], "queued", 1999, Phase::Waiting),
+            ([Queued, Started], "queued", 2000, Phase::Running),
+            ([Queued, Assigned], "queued", 1999, Phase::Waiting),
+            ([Queued, Assigned], "queued", 2001, Phase::Running),
+            ([Queued, Assigned], "queued, deleted", 1999, Phase::Waiting),
+            ([Queued, Assigned], "queued, deleted", 2001, Phase::Running),
+            ([Gated, Queued], "waiting", 2000, Phase::Gated),
+            ([Gated, Queued], "waiting", 2001, Phase::Waiting),
+        ] {
+            let stamps = [(stages[0], at(1000)), (stages[1], at(stored_at))];
+            let stored = Stored { created: at(1000), stages: stamps.into() };
+            let target = Target::new(record(&stages, Some((status, 2000))), stored);
+            assert_eq!(target.record.phase(), phase, "{stages:?} {status} {stored_at}");
+        }
+    }
+
+    #[test]
+    fn a_target_from_the_end_of_time_has_an_expiry() {
+        let stored = Stored { created: Timestamp::MAX, ..Stored::default() };
+        let target = Target::new(record(&[Stage::Queued], None), stored);
+        assert_eq!(target.expires_at(SignedDuration::ZERO), Timestamp::MAX);
     }
 }

@@ -18,11 +18,11 @@ pub fn tidy(text: &str) -> &str {
 
 /// At most `limit` characters, with control characters made harmless for logs and terminals.
 pub fn printable(text: &str, limit: usize) -> String {
-    // The API server reads an apply as YAML, which refuses or rewrites the first four. The others
+    // The API server reads an apply as YAML, which refuses or rewrites the first five. The others
     // reverse the text that follows them.
     let is_unsafe = |c: char| {
         c.is_control()
-            || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}')
+            || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     text.chars().take(limit).map(|c| if is_unsafe(c) { ' ' } else { c }).collect()

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::core::DeserializeGuard;
-use kube::{Api, ResourceExt};
 use startline_cluster::ScaleSet;
+use startline_model::GithubUrl;
 use startline_model::routing::Route;
 use tokio::time::timeout;
 
-use crate::{Cached, Cluster, Moment, ServiceError};
+use crate::{Cached, Cluster, Moment, ServiceError, list};
 
 /// The timeout of a list. If one namespace hangs, there is still time to store a job in another.
 const LIST_DEADLINE: Duration = Duration::from_millis(4500);
@@ -23,6 +23,8 @@ pub(crate) struct Sets {
 pub(crate) struct Listing {
     pub sets: Arc<Vec<ScaleSet>>,
     pub routes: Vec<Route>,
+    /// The sets whose repositories have moved, each with the new URL.
+    pub moved: Vec<(Route, GithubUrl)>,
     /// The sets that take no part in routing, each with the cause.
     pub unusable: Vec<String>,
 }
@@ -44,7 +46,7 @@ impl Sets {
     async fn list(&self, cluster: &Cluster) -> Result<Listing, ServiceError> {
         let what = format!("list the ScaleSets in namespace {}", self.namespace);
         let list = cluster.call(&what, |client| async {
-            Api::namespaced(client, &self.namespace).list(&ListParams::default()).await
+            list::page(client, &self.namespace, &ListParams::default()).await
         });
         let list = timeout(LIST_DEADLINE, Box::pin(list)).await;
         Ok(Listing::of(list.map_err(|_| Cluster::no_answer(&what, LIST_DEADLINE))??.items))
@@ -53,21 +55,24 @@ impl Sets {
 
 impl Listing {
     /// Sorts the sets into usable and unusable, so that one invalid set does not block the others.
-    fn of(items: Vec<DeserializeGuard<ScaleSet>>) -> Self {
-        let (mut sets, mut routes, mut unusable) = (Vec::new(), Vec::new(), Vec::new());
-        for item in items {
-            let name = format!("{}/{}", item.namespace().unwrap_or_default(), item.name_any());
-            match item.0 {
-                Ok(set) => {
-                    match set.route() {
-                        Ok(route) => routes.push(route),
-                        Err(problem) => unusable.push(format!("{name} is unusable: {problem}")),
-                    }
-                    sets.push(set);
+    fn of(items: Vec<Result<ScaleSet, String>>) -> Self {
+        let (mut routes, mut moved) = (Vec::new(), Vec::new());
+        let mut unusable: Vec<_> =
+            items.iter().filter_map(|it| it.as_ref().err().cloned()).collect();
+        let sets: Vec<_> = items.into_iter().flatten().collect();
+        for set in &sets {
+            match set.route() {
+                Ok(route) => {
+                    let new = set.status.as_ref().and_then(|it| it.moved_to.as_ref()?.parse().ok());
+                    moved.extend(new.map(|new| (route.clone(), new)));
+                    routes.push(route);
                 }
-                Err(invalid) => unusable.push(format!("{name} is unusable: {}", invalid.error)),
+                Err(problem) => {
+                    let (namespace, name) = (set.namespace().unwrap_or_default(), set.name_any());
+                    unusable.push(format!("{namespace}/{name} is unusable: {problem}"));
+                }
             }
         }
-        Self { sets: sets.into(), routes, unusable }
+        Self { sets: sets.into(), routes, moved, unusable }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use startline_cluster::{ScaleSet, targets};
 use startline_model::Fact;
-use startline_model::routing::{Mismatch, Route, destinations};
+use startline_model::routing::{Mismatch, Route, destinations, under_former_name};
 use tokio::time::timeout;
 
 use crate::sets::{Listing, Sets};
@@ -64,10 +64,23 @@ impl Store {
         namespace: &str,
         max_age: Duration,
     ) -> Result<Arc<Vec<ScaleSet>>, ServiceError> {
+        Ok(self.listing(namespace, max_age).await?.sets.clone())
+    }
+
+    /// The namespace's sets that take no part in routing, each by name and with the cause.
+    pub async fn unusable_sets(&self, namespace: &str) -> Result<Vec<String>, ServiceError> {
+        Ok(self.listing(namespace, RECENT).await?.unusable.clone())
+    }
+
+    async fn listing(
+        &self,
+        namespace: &str,
+        max_age: Duration,
+    ) -> Result<Arc<Listing>, ServiceError> {
         let sets = self.sets.iter().find(|sets| sets.namespace == namespace);
         let sets = sets
             .ok_or_else(|| ServiceError::new(format!("add {namespace} to STARTLINE_NAMESPACES")))?;
-        Ok(sets.get(&self.cluster, Moment::now(), max_age).await?.sets.clone())
+        sets.get(&self.cluster, Moment::now(), max_age).await
     }
 
     /// Connects and lists the sets ahead of the first fact, which then shares the answer.
@@ -86,6 +99,8 @@ impl Store {
             listed = self.list_sets(now, FRESH).await;
             chosen = listed.destinations(fact, &self.namespaces);
         }
+        let renamed = listed.under_former_name(fact);
+        let fact = renamed.as_ref().unwrap_or(fact);
         match (chosen.is_empty(), &listed.error) {
             (true, None) => return Ok(Placement::NotOurs(listed.why_not(fact, &self.namespaces))),
             (true, Some(error)) => return Err(error.clone()),
@@ -130,8 +145,7 @@ impl Store {
     }
 
     async fn write(&self, namespace: &str, fact: &Fact) -> Result<(), ServiceError> {
-        let apply =
-            |client| async move { targets::apply(&client, namespace, fact).await.map(drop) };
+        let apply = |client| async move { targets::store(&client, namespace, fact).await };
         self.cluster.call(&writing_in(namespace), apply).await
     }
 }
@@ -145,7 +159,13 @@ impl Listings {
         self.listings.iter().flat_map(|listing| &listing.routes)
     }
 
+    fn under_former_name(&self, fact: &Fact) -> Option<Fact> {
+        under_former_name(fact, self.routes(), self.listings.iter().flat_map(|it| &it.moved))
+    }
+
     fn destinations(&self, fact: &Fact, namespaces: &[String]) -> Vec<String> {
+        let renamed = self.under_former_name(fact);
+        let fact = renamed.as_ref().unwrap_or(fact);
         destinations(fact, self.routes(), namespaces).into_iter().map(Into::into).collect()
     }
 
