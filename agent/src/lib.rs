@@ -46,7 +46,7 @@ pub async fn run(mode: Mode) -> anyhow::Result<()> {
     let context = Arc::new(Context::new(Settings::from_env()?).await?);
     match mode {
         Mode::Serve => {
-            health::serve(context.clone()).await?;
+            health::serve(context.clone())?;
             lead(&context, mode, stop).await;
         }
         Mode::Drain => {

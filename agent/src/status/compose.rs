@@ -19,6 +19,8 @@ pub struct Findings<'a> {
     pub ignored: Option<&'a str>,
     /// What the spec asks for in vain, besides what the report says.
     pub misconfiguration: Option<&'a Problem>,
+    /// The URL that GitHub redirects the set's calls to.
+    pub moved_to: Option<&'a str>,
     pub left_behind: Option<&'a Problem>,
     pub crds: Option<&'a Problem>,
 }
@@ -55,6 +57,7 @@ pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> S
         busy: number(counts.busy),
         retiring: number(counts.retiring),
         busy_for: busy_for.map(|(set, count)| (set.clone(), number(*count))).collect(),
+        moved_to: findings.moved_to.map(Into::into),
         conditions: with_stalled(verdicts(findings).into_iter().map(condition).collect(), before),
     }
 }
@@ -92,6 +95,13 @@ fn verdicts(findings: &Findings) -> [Verdict; 7] {
         Problem::new(Reason::CredentialsExposed, message)
     });
     let misconfiguration = findings.misconfiguration.or_else(|| report?.misconfiguration.as_ref());
+    let moved = findings.moved_to.map(|url| {
+        let message = format!(
+            "GitHub redirects this set's calls to {url}, and stops once the old name is used again; \
+             change spec.githubConfigUrl to that"
+        );
+        Problem::new(Reason::ScopeMoved, message)
+    });
     let unguarded = report.and_then(|report| report.unguarded.as_ref()).map(|it| {
         let message = format!("a drain could evict running jobs, since the agent {}", it.message);
         Problem::new(it.reason, message)
@@ -106,7 +116,7 @@ fn verdicts(findings: &Findings) -> [Verdict; 7] {
             "the CRDs have every field that the agent knows".into(),
             findings.crds.cloned(),
         ),
-        (CONFIGURED, "the set follows all of its spec".into(), misconfiguration.cloned()),
+        (CONFIGURED, "the set follows all of its spec".into(), moved.or(misconfiguration.cloned())),
         (DRAINS_GUARDED, "a drain waits for running jobs".into(), unguarded),
         (MAINTAINED, "runners are recorded and cleaned up".into(), neglect.cloned()),
     ]
@@ -163,6 +173,7 @@ mod tests {
             exposed: false,
             ignored: None,
             misconfiguration: None,
+            moved_to: None,
             left_behind: None,
             crds: None,
         };

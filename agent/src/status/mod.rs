@@ -47,6 +47,8 @@ struct Entry {
     status: ScaleSetStatus,
     /// What the watch has shown since the last review, which someone else may have written.
     watched: Option<ScaleSetStatus>,
+    /// Where GitHub redirects its calls. What its status said stands until a call has been made.
+    moved_to: Option<String>,
     not_before: Timestamp,
     writing: bool,
     /// Writes that failed in a row.
@@ -89,6 +91,8 @@ impl StatusWriter {
             status: set.status.clone().unwrap_or_default(),
             ..Entry::default()
         });
+        let has_same_key = entry.status.key == key.as_ref().map(ToString::to_string);
+        entry.moved_to = entry.status.moved_to.clone().filter(|_| has_same_key);
         (entry.generation, entry.key) = (set.metadata.generation, key.clone());
         if let Some(key) = key {
             self.by_key.entry(key).or_default().insert(name);
@@ -119,6 +123,13 @@ impl StatusWriter {
         if problem != self.left_behind {
             self.left_behind = problem;
             self.touch_all();
+        }
+    }
+
+    /// The set is reviewed anyway after the call that told this.
+    pub fn scope_moved(&mut self, set: &str, to: Option<String>) {
+        if let Some(entry) = self.entries.get_mut(set) {
+            entry.moved_to = to;
         }
     }
 
@@ -216,6 +227,7 @@ impl StatusWriter {
                 })
             }),
             misconfiguration: view.as_ref().ok().and_then(|view| view.misconfiguration.as_ref()),
+            moved_to: entry.moved_to.as_deref(),
             left_behind: self.left_behind.as_ref(),
             crds: self.crds.as_ref(),
         };

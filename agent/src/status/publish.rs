@@ -33,6 +33,9 @@ pub async fn status(
     // longer there must then be removed by name.
     let mut status = json!(after);
     status["key"] = json!(after.key);
+    if after.moved_to != stored.moved_to {
+        status["movedTo"] = json!(after.moved_to);
+    }
     if after.busy_for.is_empty() {
         status["busyFor"] = Value::Null;
     } else {

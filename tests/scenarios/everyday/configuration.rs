@@ -1,7 +1,7 @@
 //! A set that cannot follow all of its spec follows the rest, and says so.
 
 use serde_json::json;
-use startline_harness::{World, eventually};
+use startline_harness::{World, eventually, merged};
 
 use crate::assert_says;
 
@@ -93,4 +93,25 @@ async fn a_pod_behind_a_scheduling_gate_waits_for_admission() {
     assert_eq!((world.settles_at(1).await, world.github.runners().len()), (vec![pod.clone()], 0));
     world.patch("pods", &pod, &json!({"spec": {"schedulingGates": null}})).await;
     assert_eq!(world.running(job).await, pod);
+}
+
+#[tokio::test]
+async fn a_set_whose_repository_was_renamed_runs_its_jobs_and_says_what_to_change() {
+    let world = World::setup().auditing().start().await;
+    let url = |name| json!({"githubConfigUrl": format!("https://github.com/acme/{name}")});
+    world.github.cancel(world.queue(&["elsewhere"]));
+    world.add_set("linux", merged(url("api"), json!({"minRunners": 1}))).await;
+    world.idle_runners(1).await;
+
+    world.github.move_repo("acme/api", "acme/core");
+
+    let message = world.problem("linux", "Configured", "ScopeMoved").await;
+    assert_says(&message, &["https://github.com/acme/core", "spec.githubConfigUrl"]);
+    world.add_set("linux", url("api")).await;
+    world.has_pods(0).await;
+    world.running(world.github.queue("acme/core", &["linux"])).await;
+
+    world.add_set("linux", url("core")).await;
+    world.is_true("linux", "Configured").await;
+    world.status_shows("linux", json!({"movedTo": null})).await;
 }
