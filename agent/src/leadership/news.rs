@@ -1,7 +1,7 @@
 //! Passes what the background tasks report on to the planner, the statuses and the Events.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use startline_model::{Reason, calls::ApiCall};
+use startline_model::calls::ApiCall;
 use startline_planner::Event;
 
 use super::Leadership;
@@ -33,8 +33,7 @@ impl Leadership {
         tracing::warn!(kind = object.kind, name = object.name, "{message}");
         // A set says so in its status, and the agent may record no Events where the pods are.
         if object.kind.as_deref() == Some("ScaleTarget") {
-            let reason = Reason::Unreadable.as_str();
-            let note = self.statuses.warn_about(object, reason, &message, self.clock.now());
+            let note = self.statuses.warn_about(object, "ObjectUnreadable", &message, self.clock.now());
             self.record_events(note);
         }
     }

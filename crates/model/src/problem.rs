@@ -86,10 +86,6 @@ reasons! {
     /// Runners are still in an earlier runner namespace.
     RunnersLeftBehind,
 
-    // An Event on the object itself.
-    /// A field of a ScaleTarget cannot be read.
-    Unreadable,
-
     // Isolated=False: a warning.
     /// Jobs can read the Secrets of the namespace that holds the GitHub credentials.
     CredentialsExposed,

@@ -93,7 +93,7 @@ async fn an_object_that_cannot_be_decoded_is_named_and_stops_nothing_else() {
         &world.problem("odd", "Ready", "InvalidSpec").await,
         &["spec.priority", "9999999999"],
     );
-    world.event("github.com-7", &["Warning Unreadable", "spec.queued"]).await;
+    world.event("github.com-7", &["Warning ObjectUnreadable", "spec.queued"]).await;
     let metrics = world.agent().get("/metrics").await.1;
     assert_says(&metrics, &[r#"startline_unreadable_objects{kind="ScaleSet"} 1"#]);
     world.github.finish(job);
