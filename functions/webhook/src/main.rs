@@ -3,6 +3,7 @@
 //! `lambda` and `server` carry HTTP to and from the one [`Handler`], which checks the signature,
 //! decodes the event and stores it, or spools it if the cluster is away.
 
+mod connections;
 mod event;
 mod handler;
 mod lambda;

@@ -87,6 +87,11 @@ impl FrontDoor {
         self.door.address
     }
 
+    /// The `cluster` of DescribeCluster's reply, as Terraform would read it now.
+    pub fn description(&self) -> Value {
+        self.door.description()
+    }
+
     /// Has DescribeCluster name another address, such as that of a proxy before this one.
     pub fn publish_at(&self, address: SocketAddr) {
         self.door.state.lock().published = address;

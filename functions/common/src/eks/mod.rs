@@ -2,6 +2,8 @@
 
 mod token;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use tokio::time::timeout;
 
 use crate::aws::{CALL_DEADLINE, describe};
-use crate::{Aws, Cached, Moment, ServiceError};
+use crate::{Aws, Cached, Moment, ServiceError, settings};
 
 /// How long the endpoint and CA are cached. EKS publishes a new CA long before it uses it.
 const REFRESH_AFTER: Duration = Duration::from_secs(3600);
@@ -25,6 +27,10 @@ pub(crate) struct Eks {
     client: aws_sdk_eks::Client,
     name: String,
     address: Cached<Address>,
+    /// The address in the settings, and when it was read. With it, a cold start needs no call.
+    given: Option<(Moment, Arc<Address>)>,
+    /// Whether the given address has grown old, or a call to it has failed.
+    doubted: AtomicBool,
 }
 
 struct Address {
@@ -39,7 +45,9 @@ impl Eks {
         let aws = aws.config().await.clone();
         // This reads the system's CAs. Doing it now keeps that work out of the first invocation.
         let client = aws_sdk_eks::Client::new(&aws);
-        Self { aws, client, name, address: Cached::new(REFRESH_AFTER_FAILURE) }
+        let given = given_address().map(|address| (Moment::now(), address.into()));
+        let address = Cached::new(REFRESH_AFTER_FAILURE);
+        Self { aws, client, name, address, given, doubted: false.into() }
     }
 
     /// Client settings with a new token. After a failure, the endpoint and CA are read again too.
@@ -48,13 +56,31 @@ impl Eks {
         now: Moment,
         after_failure: bool,
     ) -> Result<kube::Config, ServiceError> {
-        let max_age = if after_failure { REFRESH_AFTER_FAILURE } else { REFRESH_AFTER };
-        let address = self.address.get_or_last(now, max_age, self.describe());
-        let (address, token) = tokio::try_join!(address, self.token(now))?;
+        let (address, token) = tokio::try_join!(self.address(now, after_failure), self.token(now))?;
         let mut config = kube::Config::new(address.endpoint.clone());
         config.root_cert = Some(address.authorities.clone());
         config.auth_info.token = Some(token);
         Ok(config)
+    }
+
+    async fn address(
+        &self,
+        now: Moment,
+        after_failure: bool,
+    ) -> Result<Arc<Address>, ServiceError> {
+        let max_age = if after_failure { REFRESH_AFTER_FAILURE } else { REFRESH_AFTER };
+        let described = self.address.get_or_last(now, max_age, self.describe());
+        let Some((since, given)) = &self.given else { return described.await };
+        if after_failure || now.since(*since) > REFRESH_AFTER {
+            self.doubted.store(true, Ordering::Relaxed);
+        }
+        if !self.doubted.load(Ordering::Relaxed) {
+            return Ok(given.clone());
+        }
+        Ok(described.await.unwrap_or_else(|error| {
+            tracing::warn!("going on with STARTLINE_EKS_ENDPOINT and STARTLINE_EKS_CA: {error}");
+            given.clone()
+        }))
     }
 
     async fn token(&self, now: Moment) -> Result<secrecy::SecretString, ServiceError> {
@@ -85,10 +111,32 @@ fn address_of(cluster: Option<&aws_sdk_eks::types::Cluster>) -> Result<Address> 
     let (endpoint, bundle) = cluster
         .and_then(|it| it.endpoint().zip(it.certificate_authority()?.data()))
         .context("it has no endpoint yet; wait until it is ACTIVE")?;
+    parse_address(endpoint, bundle)
+}
+
+/// A bad address is only logged, since DescribeCluster can stand in for it.
+fn given_address() -> Option<Address> {
+    let address = match (settings::var("STARTLINE_EKS_ENDPOINT"), settings::var("STARTLINE_EKS_CA"))
+    {
+        (None, None) => return None,
+        (Some(endpoint), Some(bundle)) => parse_address(&endpoint, &bundle),
+        _ => Err(anyhow::anyhow!("only one of them is set")),
+    };
+    let ignore = |error| {
+        tracing::warn!(
+            "STARTLINE_EKS_ENDPOINT and STARTLINE_EKS_CA are ignored, as {error:#}: set them to the \
+             cluster's endpoint and certificateAuthority.data"
+        );
+    };
+    address.map_err(ignore).ok()
+}
+
+fn parse_address(endpoint: &str, bundle: &str) -> Result<Address> {
     // While the CA rotates, the bundle holds both the old one and the new.
     let bundle = BASE64_STANDARD.decode(bundle).context("its CA bundle is not base64")?;
     let authorities = CertificateDer::pem_slice_iter(&bundle).map(|it| it.map(|der| der.to_vec()));
     let authorities: Vec<_> = authorities.collect::<Result<_, _>>()?;
     ensure!(!authorities.is_empty(), "its CA bundle holds no certificate");
-    Ok(Address { endpoint: endpoint.parse().context("its endpoint is not a URL")?, authorities })
+    let endpoint = endpoint.parse().ok().filter(|it: &http::Uri| it.scheme_str() == Some("https"));
+    Ok(Address { endpoint: endpoint.context("its endpoint is not an https URL")?, authorities })
 }

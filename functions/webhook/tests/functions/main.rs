@@ -1,5 +1,7 @@
 //! The webhook and redrive binaries against a real API server, with no rights but the chart's.
 
+mod cold_starts;
+mod connections;
 mod eks;
 mod lambda;
 mod order;
@@ -9,3 +11,4 @@ mod routing;
 mod secrets;
 mod server;
 mod spool;
+mod text;
