@@ -40,7 +40,8 @@ impl Moves {
     pub fn observe(&self, old: &GithubUrl, reply: &Reply) -> Option<String> {
         let rest = reply.route.strip_prefix(&old.scope.api_path())?;
         // `/repos/acme/api-docs` is not under `/repos/acme/api`.
-        if !rest.is_empty() && !rest.starts_with('/') {
+        let is_under = rest.is_empty() || rest.starts_with('/');
+        if !is_under || reply.is_redirect() {
             return None;
         }
         let mut known = self.0.lock();

@@ -145,7 +145,10 @@ pub fn hooks(scope: &Scope) -> Route<Vec<Hook>> {
 /// A page of the delivery log, newest first, from the top or from a [`Response::cursor`].
 /// GitHub's filter `status=failure` is not used, since it may leave timeouts out.
 pub fn deliveries(hook: &HookRef, cursor: Option<&str>) -> Route<Vec<Delivery>> {
-    let query = cursor.unwrap_or("per_page=100");
+    // A stored cursor may have been edited. GitHub's refusal of it tells the caller to start anew.
+    let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-_.~%&=+:/,".contains(*c);
+    let query: String =
+        cursor.unwrap_or("per_page=100").chars().filter(is_plain).take(1000).collect();
     Route::list(format!("{hook}/deliveries?{query}"), *hook == HookRef::App)
 }
 

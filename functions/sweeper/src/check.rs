@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
     Fact, Phase, Reading, Record, Sighting, Stage, Target, payload::WorkflowJob, routing,
+    text::printable,
 };
 
 /// How long a job may wait for a runner before we ask whether it still does.
@@ -12,6 +13,8 @@ const LONGEST_PAUSE: i32 = 5;
 /// How many times longer a running job goes unchecked. It needs no runner, so a lost event is less
 /// urgent.
 const RUNNING_PATIENCE: i32 = 5;
+/// For how many times the first pause a job must seem to be over before its target is closed.
+const DOUBT_PATIENCE: i32 = 3;
 
 /// The status stored for a job that awaits approval and was never seen queued. Unlike `waiting` it
 /// does not hold the job back, so the `queued` event that follows the approval counts at once.
@@ -27,6 +30,9 @@ pub fn due_at(target: &Target, quiet_after: SignedDuration) -> Option<Timestamp>
         && record.reading.as_ref().is_none_or(|reading| reading.status == GATED);
     let first = match record.phase() {
         Phase::Completed => return None,
+        _ if let Some(reading) = record.reading.as_ref().filter(|it| it.doubt().is_some()) => {
+            return reading.at.checked_add(quiet_after * DOUBT_PATIENCE).ok();
+        }
         Phase::Waiting if unsettled => return Some(heard),
         Phase::Waiting | Phase::Gated => quiet_after,
         Phase::Running => quiet_after * RUNNING_PATIENCE,
@@ -80,12 +86,28 @@ impl Update {
     pub fn is_news(&self, record: &Record) -> bool {
         let mut updated = record.clone();
         self.apply_to(&mut updated);
-        self.fact.is_some() || updated.phase() != record.phase()
+        let is_doubted = |it: &Record| it.reading.as_ref().is_some_and(|it| it.doubt().is_some());
+        self.fact.is_some()
+            || updated.phase() != record.phase()
+            || (is_doubted(record) && !is_doubted(&updated))
     }
 }
 
-/// The update for a stored job, given GitHub's answer to a request made at `asked`.
+/// [`settle_after`] with the default pauses.
 pub fn settle(record: &Record, answer: Answer<'_>, asked: Timestamp) -> Update {
+    settle_after(record, answer, asked, QUIET_AFTER)
+}
+
+/// The update for a stored job, given GitHub's answer to a request made at `asked`.
+///
+/// Only GitHub's own word that the job has completed closes it at once. Any other sign is stored as
+/// a doubt, and counts if it is still there a good while later, with no other answer in between.
+pub fn settle_after(
+    record: &Record,
+    answer: Answer<'_>,
+    asked: Timestamp,
+    quiet_after: SignedDuration,
+) -> Update {
     let Some(known) = record.job().filter(|_| record.phase() != Phase::Completed) else {
         return Update::default();
     };
@@ -101,17 +123,35 @@ pub fn settle(record: &Record, answer: Answer<'_>, asked: Timestamp) -> Update {
             reading: None,
         }
     };
+    let doubt = |status: &str, conclusion: &str| match record
+        .reading
+        .as_ref()
+        .filter(|first| first.doubt() == Some(conclusion))
+    {
+        None => Update { fact: None, reading: reading(&format!("{status}, {conclusion}")) },
+        Some(first) if asked.duration_since(first.at) < quiet_after * DOUBT_PATIENCE => {
+            Update::default()
+        }
+        Some(_) => close(conclusion),
+    };
+    // A job that went back to the queue waits only for as long as its reading says so.
+    let has_started = record.started.is_some() || record.assigned.is_some();
+    let unseen = if has_started && record.phase() == Phase::Waiting { "queued" } else { UNKNOWN };
     match answer {
-        Answer::RunEnded => close("abandoned"),
-        // One stray 404 must not cost a running job its pod.
-        Answer::Deleted if record.phase() != Phase::Running => close("deleted"),
-        Answer::Deleted | Answer::Unreadable => Update { fact: None, reading: reading(UNKNOWN) },
+        Answer::RunEnded if record.queued.is_some() && record.phase() == Phase::Gated => {
+            doubt("waiting", "abandoned")
+        }
+        Answer::RunEnded => doubt(unseen, "abandoned"),
+        // No 404 may cost a running job its pod.
+        Answer::Deleted if record.phase() != Phase::Running => doubt(unseen, "deleted"),
+        Answer::Deleted | Answer::Unreadable => Update { fact: None, reading: reading(unseen) },
         Answer::Job(job) => {
             let fact = job.as_read(&record.host, &known.repository, known.enterprise.as_deref());
             let reading = match job.status.as_deref() {
                 Some("completed") => None,
                 Some("waiting") if record.queued.is_none() => reading(GATED),
-                status => reading(status.unwrap_or(UNKNOWN)),
+                Some(status) => reading(&printable(status, 64).replace(',', " ")),
+                None => reading(unseen),
             };
             // A job that went back to the queue starts again on another runner.
             let is_stored = record
@@ -201,11 +241,63 @@ mod tests {
         assert_eq!(target.record.phase(), Phase::Waiting);
     }
 
+    fn answer(target: &mut Target, answer: Answer<'_>, at: i64) -> Phase {
+        settle(&target.record, answer, minute(at)).apply_to(&mut target.record);
+        target.record.phase()
+    }
+
     #[test]
-    fn a_404_closes_a_waiting_job_but_never_a_running_one() {
-        let closes =
-            |status| settle(&target(&[status]).record, Answer::Deleted, minute(60)).fact.is_some();
-        assert!(closes("queued") && !closes("in_progress"));
+    fn a_sign_that_a_job_is_over_closes_it_only_once_it_has_lasted() {
+        for (sign, conclusion) in [(Answer::Deleted, "deleted"), (Answer::RunEnded, "abandoned")] {
+            let mut target = target(&["queued"]);
+            for at in [2, 3, 7] {
+                assert_eq!(answer(&mut target, sign, at), Phase::Waiting);
+                assert_eq!(due_at(&target, QUIET_AFTER), Some(minute(8)));
+            }
+            assert_eq!(answer(&mut target, sign, 8), Phase::Completed);
+            assert_eq!(target.record.completed.unwrap().conclusion.unwrap(), conclusion);
+        }
+    }
+
+    #[test]
+    fn any_other_answer_in_between_starts_the_wait_again() {
+        let queued = job("queued");
+        for other in [Answer::Job(&queued), Answer::Unreadable, Answer::RunEnded] {
+            let mut target = target(&["queued"]);
+            for (sign, at) in [(Answer::Deleted, 2), (other, 20), (Answer::Deleted, 40)] {
+                assert_eq!(answer(&mut target, sign, at), Phase::Waiting, "{other:?}");
+            }
+            // The scan writes only what is news.
+            let seen = settle(&target.record, Answer::Job(&queued), minute(41));
+            assert!(seen.is_news(&target.record));
+        }
+    }
+
+    #[test]
+    fn a_404_never_closes_a_running_job() {
+        let mut target = target(&["queued", "in_progress"]);
+        for at in [10, 60, 600] {
+            assert_eq!(answer(&mut target, Answer::Deleted, at), Phase::Running);
+        }
+    }
+
+    #[test]
+    fn one_bad_answer_neither_ends_a_requeued_jobs_wait_nor_opens_a_gate_of_an_ended_run() {
+        for sign in [Answer::Deleted, Answer::Unreadable, Answer::RunEnded] {
+            let mut target = target(&["queued", "in_progress"]);
+            assert_eq!(read(&mut target, "queued", minute(10)), Phase::Waiting);
+            assert_eq!(answer(&mut target, sign, 20), Phase::Waiting, "{sign:?}");
+        }
+        let mut target = target(&["queued", "waiting"]);
+        read(&mut target, "waiting", minute(1));
+        assert_eq!(answer(&mut target, Answer::RunEnded, 3), Phase::Gated);
+    }
+
+    #[test]
+    fn an_odd_status_is_stored_clean_and_raises_no_doubt() {
+        let mut target = target(&["queued"]);
+        assert_eq!(read(&mut target, "\u{feff}, deleted", minute(2)), Phase::Waiting);
+        assert_eq!(target.record.reading.unwrap().status, "   deleted");
     }
 
     #[test]

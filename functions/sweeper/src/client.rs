@@ -5,7 +5,7 @@ use std::cell::Cell;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use startline_github::{
-    Client, Reply,
+    Client,
     models::List,
     routes::{Response, Route},
 };
@@ -19,7 +19,9 @@ use crate::{
 };
 
 /// After this many failures in a row a part gives up until the next pass.
-const MOST_FAILURES: u32 = 3;
+const MOST_FAILURES: u32 = 10;
+/// After this many, a repository's other runs wait for the next pass.
+pub const MOST_FAILURES_A_REPOSITORY: u32 = 3;
 /// GitHub lists 1,000 runs, and a run has a few thousand jobs at most.
 const MOST_PAGES: usize = 100;
 
@@ -78,14 +80,24 @@ impl<'a> BudgetedClient<'a> {
         if allowed { Ok(()) } else { Err(Error::RateLimited) }
     }
 
+    /// Whether the part can afford work that may wait.
+    pub fn has_spare_budget(&self) -> bool {
+        self.share(|share, now| share.has_spare(self.part, self.pass.settings().percent, now))
+    }
+
     pub fn report(&self, error: Error) {
         self.pass.report().add_failure(self.url(), error);
     }
 
     /// Reports a failed step and lets the part go on, unless it is rate-limited or keeps failing.
     pub fn tolerate(&self, result: Result<(), Error>) -> Result<(), Error> {
-        self.failures.update(|failures| if result.is_ok() { 0 } else { failures + 1 });
-        if matches!(result, Err(Error::RateLimited)) || self.failures.get() >= MOST_FAILURES {
+        match result {
+            Err(Error::RateLimited | Error::Rejected(_)) => return result,
+            Err(Error::Failed(_)) => self.failures.update(|failures| failures + 1),
+            // A refusal is about one repository, and shows that GitHub answers.
+            Ok(()) | Err(Error::Forbidden(_)) => self.failures.set(0),
+        }
+        if self.failures.get() >= MOST_FAILURES {
             return result;
         }
         result.unwrap_or_else(|error| self.report(error));
@@ -127,11 +139,11 @@ impl<'a> BudgetedClient<'a> {
     }
 
     /// The error for a repository whose runs GitHub refused to list.
-    pub fn actions_forbidden(&self, repository: &str, reply: &Reply) -> Error {
-        let (host, said) = (&self.url().host, reply.summary());
+    pub fn actions_forbidden(&self, repository: &str, said: &str) -> Error {
+        let host = &self.url().host;
         Error::Forbidden(format!(
             "checks and the scan are off for {host}/{repository}, whose runs GitHub does not show ({said}): \
-             unless it was deleted or renamed, give the credential \"Actions: read\" on it (a classic token: the scope repo)"
+             unless it was deleted, give the credential \"Actions: read\" on it (a classic token: the scope repo)"
         ))
     }
 

@@ -8,6 +8,8 @@ pub enum Error {
     RateLimited,
     /// The credential may not see the resource. The message names the fix.
     Forbidden(String),
+    /// The credential does not work at all, so no other step would either.
+    Rejected(String),
     Failed(String),
 }
 
@@ -15,7 +17,8 @@ impl From<CallError> for Error {
     fn from(error: CallError) -> Self {
         match error {
             CallError::WaitUntil(_) => Self::RateLimited,
-            other => Self::Failed(other.to_string()),
+            CallError::NeedsOperator(problem) => Self::Rejected(problem.to_string()),
+            CallError::Retry(cause) => Self::Failed(cause),
         }
     }
 }

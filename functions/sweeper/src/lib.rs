@@ -4,8 +4,9 @@
 //! |---|---|---|
 //! | Store the events that GitHub failed to deliver | [`deliveries`] | `recovery` |
 //! | Ask about ScaleTargets that have had no event for a while | [`check`] | `checker` |
-//! | Search repositories for jobs that have no ScaleTarget | [`scan`] | `scanner` |
+//! | Search repositories for jobs that have no ScaleTarget | [`scan`], `runs` | `scanner` |
 //!
+//! Beside them, `handover` picks another namespace for each job that its own cannot run.
 //! [`share`] limits how much of GitHub's rate limit they use. [`run`] is the entry point.
 
 pub mod check;
@@ -13,9 +14,11 @@ mod checker;
 mod client;
 pub mod deliveries;
 mod error;
+mod handover;
 mod pass;
 mod recovery;
 mod report;
+mod runs;
 pub mod scan;
 mod scanner;
 mod scopes;

@@ -1,15 +1,17 @@
 //! What the parts of one pass share: the sets, the targets, the stored state and the report.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use startline_function::ServiceError;
 use startline_github::{Client, Clients};
 use startline_model::{CallError, Scope, routing::Route, text::digest};
+use tokio::sync::OnceCell;
 
 use crate::{
     check::Update,
+    handover,
     report::{Counter, Report},
     scopes::{self, Set, SweptScope},
     secrets::GithubSecret,
@@ -28,7 +30,7 @@ pub struct Pass<'a> {
     sets: Vec<Set>,
     /// Narrowest first.
     scopes: Vec<SweptScope<'a>>,
-    claimed_logs: Mutex<BTreeSet<String>>,
+    log_outcomes: Mutex<BTreeMap<String, Arc<OnceCell<bool>>>>,
 }
 
 impl<'a> Pass<'a> {
@@ -67,7 +69,7 @@ impl<'a> Pass<'a> {
             report,
             sets,
             scopes,
-            claimed_logs: <_>::default(),
+            log_outcomes: <_>::default(),
         }
     }
 
@@ -112,9 +114,33 @@ impl<'a> Pass<'a> {
         scope.secret.connect(self.clients, &scope.url).await
     }
 
-    /// True for the first caller only. Several scopes can share a webhook, whose log is read once.
-    pub fn claim_log(&self, key: &str) -> bool {
-        self.claimed_logs.lock().insert(key.into())
+    /// Whether a webhook has a log of jobs. Several scopes can share one, which is read once.
+    pub fn log_outcome(&self, key: &str) -> Arc<OnceCell<bool>> {
+        self.log_outcomes.lock().entry(key.into()).or_default().clone()
+    }
+
+    /// Stores each waiting job that its namespace cannot run in one that can.
+    pub async fn hand_over(&self) {
+        let mut refusing = Vec::new();
+        for held in self.targets.by_job() {
+            let (now, patience) = (self.started(), self.settings.quiet_after);
+            let Some((namespace, fact)) = handover::next(&held, &self.sets, now, patience) else {
+                continue;
+            };
+            if refusing.contains(&namespace) {
+                continue;
+            }
+            match self.targets.put_in(namespace, &fact).await {
+                Ok(()) => {
+                    self.report().count(Counter::Corrected);
+                    tracing::info!(job = fact.job.id, namespace, "gave a job to another namespace");
+                }
+                Err(error) => {
+                    self.report().add_error(&error.to_string());
+                    refusing.push(namespace);
+                }
+            }
+        }
     }
 
     /// Writes an update to a target, and counts it if the target was out of date.

@@ -4,13 +4,15 @@
 //! write access to the webhook, and would fail again for as long as our function does.
 
 use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use startline_github::routes::{self, Content, HookRef};
 use startline_model::{Fact, Scope, payload};
 
 use crate::{
     check,
     client::BudgetedClient,
-    deliveries::{Failure, OVERLAP, Step},
+    deliveries::{Failure, LOOK_BACK, Step},
     error::Error,
     report::Counter,
     share::Part,
@@ -21,6 +23,17 @@ use crate::{
 const RETRY_REFUSED_AFTER: SignedDuration = SignedDuration::from_mins(10);
 /// GitHub cancels a job that has been queued for this long.
 const QUEUED_AT_MOST: SignedDuration = SignedDuration::from_hours(24);
+
+/// Only the payload of a delivery, unparsed, so that nothing odd beside or in it fails the read.
+#[derive(Deserialize)]
+struct Detail {
+    request: SentRequest,
+}
+
+#[derive(Deserialize)]
+struct SentRequest {
+    payload: Option<Box<RawValue>>,
+}
 
 /// Reads the delivery log of every webhook that sends the scope's jobs.
 pub async fn run(github: &BudgetedClient<'_>) -> Result<(), Error> {
@@ -34,7 +47,14 @@ pub async fn run(github: &BudgetedClient<'_>) -> Result<(), Error> {
         scopes.push(Scope::Organization(owner.clone()));
     }
     for scope in scopes {
-        let HookList { ids, refused, .. } = hooks(github, &scope).await?;
+        let HookList { ids, refused, .. } = match hooks(github, &scope).await {
+            Err(error @ Error::Failed(_)) => {
+                github.report(error);
+                any_log = true;
+                continue;
+            }
+            listed => listed?,
+        };
         refusal = refusal.or(refused);
         for hook in ids.into_iter().map(|id| HookRef::Account(scope.clone(), id)) {
             any_log |= LogReader::new(github.clone(), hook).run().await;
@@ -47,8 +67,8 @@ pub async fn run(github: &BudgetedClient<'_>) -> Result<(), Error> {
              (a classic token: the scope admin:org_hook, or repo for a repository)"
         ),
         None => {
-            "it has no active hook for workflow_job: if an App's hook sends the events, give the \
-             sweeper that App's key; an enterprise's hook has no log"
+            "no active hook that the credential sees sends workflow_job: if an App's hook sends \
+             the events, give the sweeper that App's key; an enterprise's hook has no log"
         }
     };
     Err(Error::Forbidden(format!("failed deliveries are not recovered for {url}, as {cause}")))
@@ -95,15 +115,31 @@ impl<'a> LogReader<'a> {
         act(self.github.pass().state().log(&self.key))
     }
 
-    /// False if the log does not exist, as for an App without a webhook. An error is reported and
-    /// not returned, so that the next log is still read.
+    /// False if there is no log of jobs, as for an App that does not subscribe to them. An error is
+    /// reported and not returned, so that the next log is still read.
     async fn run(&self) -> bool {
-        self.catch_up().await.map_err(|error| self.github.report(error)).unwrap_or(true)
+        let read = async || {
+            self.catch_up().await.map_err(|error| self.github.report(error)).unwrap_or(true)
+        };
+        *self.github.pass().log_outcome(&self.key).get_or_init(read).await
+    }
+
+    async fn app_sends_jobs(&self) -> Result<bool, Error> {
+        self.github.check_budget()?;
+        let (etag, known) = self.state(|state| state.app.clone()).unzip();
+        let response = self.github.get(routes::app().if_none_match(etag.as_deref())).await?;
+        let sends_jobs = match response.content()? {
+            Content::Hidden => false,
+            Content::NotModified => return Ok(known == Some(true)),
+            Content::Modified(app) => app.events.has_workflow_job(),
+        };
+        self.state(|state| state.app = response.etag().map(|etag| (etag.into(), sends_jobs)));
+        Ok(sends_jobs)
     }
 
     async fn catch_up(&self) -> Result<bool, Error> {
-        if !self.github.pass().claim_log(&self.key) {
-            return Ok(true);
+        if self.hook == HookRef::App && !self.app_sends_jobs().await? {
+            return Ok(false);
         }
         self.state(|state| {
             // A 304 for the first page says nothing about unread pages below it.
@@ -120,11 +156,12 @@ impl<'a> LogReader<'a> {
                 Step::Recover(failure) => {
                     let result = self.recover(&failure).await;
                     self.state(|state| match result {
-                        Ok(()) => state.log.recovered(&failure),
-                        Err(Error::RateLimited) => {}
+                        Ok(true) => state.log.recovered(&failure),
+                        Ok(false) => state.log.missed(&failure),
+                        Err(Error::RateLimited | Error::Rejected(_)) => {}
                         Err(_) => state.log.postpone(&failure),
                     });
-                    self.github.tolerate(result)?;
+                    self.github.tolerate(result.map(drop))?;
                 }
             }
         }
@@ -136,7 +173,7 @@ impl<'a> LogReader<'a> {
         let etag = self.state(|state| state.top_etag.clone()).filter(|_| cursor.is_none());
         let route = routes::deliveries(&self.hook, cursor).if_none_match(etag.as_deref());
         let response = self.github.get(route).await?;
-        if cursor.is_some() && matches!(response.status, 400 | 422) {
+        if cursor.is_some() && matches!(response.status, 400 | 404 | 422) {
             self.state(|state| state.log.lose_cursor());
         }
         let (next, now) = (response.cursor(), response.github_time());
@@ -145,11 +182,11 @@ impl<'a> LogReader<'a> {
             Content::NotModified => self.state(|state| state.log.read(&[], None, now)),
             Content::Modified(entries) => self.state(|state| {
                 if cursor.is_none() {
-                    // A delivery that is still under way may yet be listed below this page.
+                    // A delivery that enters the log late may yet be listed below this page.
                     let is_final = next.is_none()
                         || entries
                             .last()
-                            .is_some_and(|it| now.duration_since(it.delivered_at) > OVERLAP);
+                            .is_some_and(|it| now.duration_since(it.delivered_at) > LOOK_BACK);
                     state.top_etag = response.etag().filter(|_| is_final).map(Into::into);
                 }
                 state.log.read(&entries, next, now);
@@ -158,15 +195,17 @@ impl<'a> LogReader<'a> {
         Ok(true)
     }
 
-    async fn recover(&self, failure: &Failure) -> Result<(), Error> {
+    /// False if GitHub does not show the delivery.
+    async fn recover(&self, failure: &Failure) -> Result<bool, Error> {
         let (pass, delivery) = (self.github.pass(), &failure.guid);
         let response = self.github.get(routes::delivery(&self.hook, failure.id)).await?;
-        let Some(detail) = response.visible()? else {
+        if response.status != 200 && response.visible()?.is_none() {
             let said = response.summary();
-            tracing::warn!(delivery, "GitHub no longer shows a failed delivery ({said})");
-            return Ok(());
-        };
-        let body = detail.request.payload.unwrap_or_default().to_string();
+            tracing::warn!(delivery, "GitHub does not show a failed delivery ({said})");
+            return Ok(false);
+        }
+        let Detail { request } = response.json()?;
+        let body = request.payload.as_deref().map_or("null", RawValue::get);
         let fact = payload::parse(body.as_bytes()).unwrap_or_else(|error| {
             tracing::warn!(delivery, "a failed delivery cannot be recovered: {error}");
             None
@@ -182,7 +221,7 @@ impl<'a> LogReader<'a> {
             let (job, stage) = (fact.job.id, fact.stage.as_str());
             tracing::info!(delivery, job, stage, "recovered a failed delivery");
         }
-        Ok(())
+        Ok(true)
     }
 
     /// What to store in place of an old event, which must not start a runner for a job that has

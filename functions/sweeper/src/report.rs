@@ -36,7 +36,7 @@ pub struct Report {
     unfinished: bool,
     /// By the URL of an organization or repository: when a scan last got through all of it.
     last_full_pass: BTreeMap<String, Option<Timestamp>>,
-    /// The parts that are off until an operator acts.
+    /// The parts that are off, and the objects that are set aside, until an operator acts.
     off: BTreeSet<String>,
     /// Any error makes the pass a failure.
     errors: BTreeSet<String>,
@@ -87,7 +87,9 @@ impl Report {
         match error {
             Error::RateLimited => self.set_unfinished(),
             Error::Forbidden(message) => self.add_off(&message),
-            Error::Failed(message) => self.add_error(&format!("{url}: {message}")),
+            Error::Rejected(message) | Error::Failed(message) => {
+                self.add_error(&format!("{url}: {message}"))
+            }
         }
     }
 

@@ -1,7 +1,8 @@
 //! The order in which repositories are searched for jobs that we never heard of.
 //!
 //! No API lists an organization's queued jobs, so each repository is asked. Recently active ones
-//! alternate with a round over all of them, so that neither can starve the other.
+//! alternate with a round over all of them, so that neither can starve the other. Each gets a short
+//! turn, and the runs that did not fit into it are read once all have had theirs.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub const RECENT_FOR: SignedDuration = SignedDuration::from_hours(1);
 const MOST_RECENT: usize = 200;
+/// More than a turn holds. An earlier release stored all of a repository's runs.
+const MOST_CARRIED_OVER: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -19,6 +22,17 @@ pub enum Step {
     Runs { repository: String },
     /// Read the run's jobs, and call [`Scan::read_jobs`].
     Jobs { repository: String, run: u64 },
+}
+
+/// Which of a repository's open runs to read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Turn {
+    /// Before the next repository.
+    pub runs: BTreeSet<u64>,
+    /// In this order, if the pass has time and budget left.
+    pub backlog: Vec<u64>,
+    /// More jobs are likely, so the repository is to be scanned in every pass.
+    pub is_active: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,13 +65,20 @@ pub struct Scan {
     scanned_this_pass: BTreeSet<String>,
     #[serde(skip)]
     round_is_paused: bool,
+    /// By repository, the runs that did not fit into its turn.
+    #[serde(skip)]
+    backlog: VecDeque<(String, VecDeque<u64>)>,
+    #[serde(skip)]
+    is_in_backlog: bool,
 }
 
 impl Scan {
     /// Starts a pass, in which each repository is scanned at most once.
     pub fn begin(&mut self, now: Timestamp) {
         self.scanned_this_pass.clear();
-        self.round_is_paused = false;
+        self.backlog.clear();
+        self.open.1.truncate(MOST_CARRIED_OVER);
+        (self.round_is_paused, self.is_in_backlog) = (false, false);
         let mut times: Vec<_> = self.recent.values().map(|recent| recent.active_at).collect();
         times.sort_unstable();
         let crowded_out = times.iter().rev().nth(MOST_RECENT).copied();
@@ -102,9 +123,24 @@ impl Scan {
         let recent = recent.map(|(repository, _)| Step::Runs { repository: repository.clone() });
         let round = (!self.round_is_paused).then(|| match self.round.left.front() {
             Some(repository) => Step::Runs { repository: repository.clone() },
-            None => Step::Repositories { page: self.round.pages_listed + 1 },
+            None => Step::Repositories { page: self.round.pages_listed.saturating_add(1) },
         });
-        if self.rounds_turn { round.or(recent) } else { recent.or(round) }
+        let turn = if self.rounds_turn { round.or(recent) } else { recent.or(round) };
+        turn.or_else(|| self.next_of_backlog())
+    }
+
+    fn next_of_backlog(&mut self) -> Option<Step> {
+        self.backlog.retain(|(_, runs)| !runs.is_empty());
+        let (repository, runs) = self.backlog.front_mut()?;
+        let (repository, run) = (repository.clone(), runs.pop_front()?);
+        self.backlog.rotate_left(1);
+        (self.open, self.is_in_backlog) = ((repository.clone(), [run].into()), true);
+        Some(Step::Jobs { repository, run })
+    }
+
+    /// Whether every repository has had its turn in this pass, so that what is left can wait.
+    pub fn is_in_backlog(&self) -> bool {
+        self.is_in_backlog
     }
 
     pub fn listed_repositories(
@@ -115,14 +151,22 @@ impl Scan {
         self.round
             .left
             .extend(repositories.into_iter().map(|repository| repository.to_lowercase()));
-        self.round.pages_listed += 1;
+        self.round.pages_listed = self.round.pages_listed.saturating_add(1);
         self.round.all_listed = !more;
     }
 
     pub fn listed_runs(&mut self, repository: &str, runs: BTreeSet<u64>, now: Timestamp) {
-        if !runs.is_empty() {
+        let turn = Turn { is_active: !runs.is_empty(), runs, backlog: Vec::new() };
+        self.take_turn(repository, turn, now);
+    }
+
+    /// [`Scan::listed_runs`], for runs that differ in how likely they are to hold a job.
+    pub fn take_turn(&mut self, repository: &str, turn: Turn, now: Timestamp) {
+        let Turn { runs, backlog, is_active } = turn;
+        if is_active {
             self.saw_activity(repository, now);
         }
+        self.backlog.extend((!backlog.is_empty()).then(|| (repository.into(), backlog.into())));
         if let Some(recent) = self.recent.get_mut(repository) {
             recent.scanned_at = Some(now);
         }
@@ -143,6 +187,17 @@ impl Scan {
             Step::Runs { repository } => self.listed_runs(repository, BTreeSet::new(), now),
             Step::Jobs { .. } => self.read_jobs(),
         }
+        self.missed_something();
+    }
+
+    /// Leaves the repository's other runs to the next pass.
+    pub fn end_turn(&mut self, repository: &str) {
+        self.open.1.clear();
+        self.backlog.retain(|(other, _)| other != repository);
+    }
+
+    /// The current round does not count as a full pass.
+    pub fn missed_something(&mut self) {
         self.round.flawed = true;
     }
 }
@@ -214,5 +269,29 @@ mod tests {
             pass(&mut scan, minute(2), 99, "");
             assert_eq!(scan.last_full_pass(), Some(minute(2)), "{failing}");
         }
+    }
+
+    #[test]
+    fn backlogs_wait_until_every_repository_has_had_its_turn_and_then_alternate() {
+        let (mut scan, now, mut read) = (Scan::default(), minute(0), Vec::new());
+        while let Some(step) = scan.next(now) {
+            match step {
+                Step::Repositories { .. } => {
+                    scan.listed_repositories(["10", "20"].map(String::from), false)
+                }
+                Step::Runs { repository } => {
+                    let first = repository.parse().unwrap();
+                    let backlog = vec![first + 1, first + 2];
+                    let turn = Turn { runs: [first].into(), backlog, is_active: false };
+                    scan.take_turn(&repository, turn, now);
+                }
+                Step::Jobs { run, .. } => {
+                    assert_eq!(scan.is_in_backlog(), run % 10 > 0);
+                    read.push(run);
+                    scan.read_jobs();
+                }
+            }
+        }
+        assert_eq!(read, [10, 20, 11, 21, 12, 22]);
     }
 }

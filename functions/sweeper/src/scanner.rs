@@ -1,36 +1,43 @@
 //! Searches repositories' open workflow runs for jobs whose events never arrived.
 
-use std::collections::BTreeSet;
+use std::{cell::Cell, collections::HashMap};
 
 use jiff::Timestamp;
 use startline_github::{
-    models::Repository,
+    models::{Repository, WorkflowRun},
     routes::{self, Content},
 };
 use startline_model::{Job, Scope, Stage, payload::WorkflowJob, routing, text::digest};
 
 use crate::{
     check::{self, Answer},
-    client::BudgetedClient,
+    client::{BudgetedClient, MOST_FAILURES_A_REPOSITORY},
     error::Error,
     pass::Pass,
     report::Counter,
-    scan::{RECENT_FOR, Step},
+    runs::{OPEN, Page, Runs},
+    scan::{RECENT_FOR, Step, Turn},
     state::ScanState,
     targets::NamespacedTarget,
 };
 
-/// The statuses of a run that can have a queued job.
-const OPEN: [&str; 3] = ["queued", "in_progress", "waiting"];
-const MOST_JOBS_ETAGS: usize = 200;
+const MOST_JOBS_ETAGS: usize = 1000;
+/// GitHub lists at most 1,000 runs of one status.
+const MOST_PAGES: u32 = 10;
+/// How many refused repositories a pass asks again early, so that a new permission is soon noticed.
+const EARLY_RETRIES: u32 = 2;
 
 pub async fn run(github: &BudgetedClient<'_>) -> Result<(), Error> {
-    let scanner = Scanner { github, pass: github.pass() };
+    let scanner = Scanner { github, pass: github.pass(), early_retries: EARLY_RETRIES.into() };
     scanner.begin();
     github.check_budget()?;
     github.tolerate(scanner.read_pushes().await)?;
+    let mut failures = HashMap::new();
     while let Some(step) = scanner.state(|state| state.scan.next(Timestamp::now())) {
         github.check_budget()?;
+        if scanner.state(|state| state.scan.is_in_backlog()) && !github.has_spare_budget() {
+            return Err(Error::RateLimited);
+        }
         let result = match &step {
             Step::Repositories { page } => scanner.list_repositories(*page).await,
             Step::Runs { repository } => scanner.list_runs(repository).await,
@@ -38,20 +45,39 @@ pub async fn run(github: &BudgetedClient<'_>) -> Result<(), Error> {
         };
         if matches!(result, Err(Error::Forbidden(_) | Error::Failed(_))) {
             scanner.state(|state| state.scan.failed(&step, Timestamp::now()));
+            if let Step::Jobs { repository, run } = &step {
+                scanner.runs(repository, |runs| runs.read_jobs(*run, false, Timestamp::now()));
+                let failures = failures.entry(repository.clone()).or_insert(0);
+                *failures += 1;
+                if *failures >= MOST_FAILURES_A_REPOSITORY {
+                    scanner.state(|state| state.scan.end_turn(repository));
+                }
+            }
         }
         github.tolerate(result)?;
     }
     Ok(())
 }
 
+enum Listed {
+    Whole,
+    /// With GitHub's words, or `None` for a repository that has moved.
+    Refused(Option<String>),
+}
+
 struct Scanner<'a> {
     github: &'a BudgetedClient<'a>,
     pass: &'a Pass<'a>,
+    early_retries: Cell<u32>,
 }
 
 impl Scanner<'_> {
     fn state<T>(&self, act: impl FnOnce(&mut ScanState) -> T) -> T {
         act(self.pass.state().scan(&self.github.url().to_string()))
+    }
+
+    fn runs<T>(&self, repository: &str, act: impl FnOnce(&mut Runs) -> T) -> T {
+        self.state(|state| act(state.runs(repository)))
     }
 
     /// Marks the repositories that have targets as active, and drops outdated ETags.
@@ -89,6 +115,7 @@ impl Scanner<'_> {
         let is_recent = |at: &Timestamp| self.pass.started().duration_since(*at) < RECENT_FOR;
         for repository in pushed.iter().filter(|it| self.is_wanted(it)) {
             if let Some(at) = repository.pushed_at.filter(is_recent) {
+                let at = at.min(Timestamp::now());
                 self.state(|state| state.scan.saw_activity(&repository.full_name, at));
             }
         }
@@ -127,47 +154,139 @@ impl Scanner<'_> {
     }
 
     async fn list_runs(&self, repository: &str) -> Result<(), Error> {
-        let mut runs = BTreeSet::new();
-        for status in OPEN {
-            let etag = self.state(|state| state.no_runs_etag.clone());
-            let route = routes::runs(repository, status).if_none_match(etag.as_deref());
-            let response = self.github.get(route).await?;
-            let listed = match response.content()? {
-                Content::Hidden => {
-                    return Err(self.github.actions_forbidden(repository, &response));
-                }
-                Content::NotModified => continue,
-                Content::Modified(first) => self.github.all_pages(first, response.next()).await?,
-            };
-            if listed.is_empty() {
-                self.state(|state| state.no_runs_etag = response.etag().map(Into::into));
-            }
-            runs.extend(listed.iter().map(|run| run.id));
+        let standing = self.runs(repository, |runs| runs.standing_refusal(Timestamp::now()));
+        if let Some(said) = standing.filter(|_| !self.may_retry_early()) {
+            return self.skip(repository, said);
         }
-        self.state(|state| state.scan.listed_runs(repository, runs, Timestamp::now()));
+        let mut outcome = Ok(());
+        for status in OPEN {
+            match self.list_status(repository, status).await {
+                Ok(Listed::Whole) => {}
+                Ok(Listed::Refused(said)) => {
+                    self.runs(repository, |runs| runs.refused(said.clone(), Timestamp::now()));
+                    return self.skip(repository, said);
+                }
+                Err(error @ Error::Failed(_)) => {
+                    outcome = Err(error);
+                    break;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let turn = self.runs(repository, |runs| runs.turn(Timestamp::now()));
+        match outcome {
+            Err(error) if turn.runs.is_empty() => return Err(error),
+            // The runs that were listed before the failure are still worth reading.
+            Err(error) => {
+                self.github.report(error);
+                self.state(|state| state.scan.missed_something());
+            }
+            Ok(()) => {}
+        }
+        self.state(|state| state.scan.take_turn(repository, turn, Timestamp::now()));
         Ok(())
+    }
+
+    fn may_retry_early(&self) -> bool {
+        let left = self.early_retries.replace(self.early_retries.get().saturating_sub(1));
+        left > 0 && self.github.has_spare_budget()
+    }
+
+    fn skip(&self, repository: &str, refusal: Option<String>) -> Result<(), Error> {
+        if let Some(said) = refusal {
+            return Err(self.github.actions_forbidden(repository, &said));
+        }
+        self.state(|state| state.scan.take_turn(repository, Turn::default(), Timestamp::now()));
+        Ok(())
+    }
+
+    async fn list_status(&self, repository: &str, status: &str) -> Result<Listed, Error> {
+        for (index, number) in (1..=MOST_PAGES).enumerate() {
+            let known = self.runs(repository, |runs| runs.page(status, index).cloned());
+            let known = known.unwrap_or_else(|| {
+                let etag = self.state(|state| state.no_runs_etag.clone());
+                Page { etag, runs: Vec::new(), has_next: false }
+            });
+            let route = routes::runs_page(repository, status, number);
+            let response = self.github.get(route.if_none_match(known.etag.as_deref())).await?;
+            // It has left the organization, or is listed there under its new name.
+            if response.was_redirected()
+                && matches!(self.github.url().scope, Scope::Organization(_))
+            {
+                return Ok(Listed::Refused(None));
+            }
+            let page = match response.content()? {
+                Content::Hidden => return Ok(Listed::Refused(Some(response.summary()))),
+                Content::NotModified => known,
+                Content::Modified(list) => {
+                    let changed = |run: &WorkflowRun| run.updated_at.map(Timestamp::as_second);
+                    let runs = list.items.iter().map(|run| (run.id, changed(run))).collect();
+                    let (etag, has_next) =
+                        (response.etag().map(Into::into), response.next().is_some());
+                    if list.items.is_empty() && index == 0 && !has_next {
+                        self.state(|state| state.no_runs_etag.clone_from(&etag));
+                    }
+                    Page { etag, runs, has_next }
+                }
+            };
+            let has_next = page.has_next;
+            self.runs(repository, |runs| runs.set_page(status, index, page));
+            if !has_next {
+                break;
+            }
+        }
+        Ok(Listed::Whole)
     }
 
     async fn read_jobs(&self, repository: &str, run: u64) -> Result<(), Error> {
         let asked = Timestamp::now();
         let mut etag = self.state(|state| state.jobs_etags.remove(&run)).map(|(_, etag)| etag);
-        let route = routes::latest_jobs(repository, run).if_none_match(etag.as_deref());
+        let sent = etag.clone().or_else(|| self.state(|state| state.no_jobs_etag.clone()));
+        let route = routes::latest_jobs(repository, run).if_none_match(sent.as_deref());
         let response = self.github.get(route).await?;
-        // A hidden run was deleted since it was listed.
-        if let Content::Modified(first) = response.content()? {
-            let mut any_waits = false;
-            for job in self.github.all_pages(first, response.next()).await? {
-                any_waits |= self.store_job(repository, &job, asked).await?;
+        let is_empty = match response.content()? {
+            // It was deleted since it was listed, or will be listed again.
+            Content::Hidden => false,
+            Content::NotModified => etag.is_none(),
+            Content::Modified(first) if first.items.is_empty() && response.next().is_none() => {
+                self.state(|state| state.no_jobs_etag = response.etag().map(Into::into));
+                etag = None;
+                true
             }
-            let can_skip = !any_waits && response.next().is_none();
-            etag = response.etag().filter(|_| can_skip).map(Into::into);
-        }
+            Content::Modified(first) => {
+                let jobs = self.github.all_pages(first, response.next()).await?;
+                let any_waits = self.store_jobs(repository, &jobs, asked).await?;
+                let can_skip = !any_waits && response.next().is_none();
+                etag = response.etag().filter(|_| can_skip).map(Into::into);
+                false
+            }
+        };
         self.state(|state| {
             let etag = etag.filter(|_| state.jobs_etags.len() < MOST_JOBS_ETAGS);
             state.jobs_etags.extend(etag.map(|etag| (run, (asked, etag))));
+            state.runs(repository).read_jobs(run, is_empty, asked);
             state.scan.read_jobs();
         });
         Ok(())
+    }
+
+    /// True if any of them waits for one of our runners.
+    async fn store_jobs(
+        &self,
+        repository: &str,
+        jobs: &[WorkflowJob],
+        asked: Timestamp,
+    ) -> Result<bool, Error> {
+        let (mut any_waits, mut failure) = (false, None);
+        for job in jobs {
+            match self.store_job(repository, job, asked).await {
+                Ok(waits) => any_waits |= waits,
+                // One target that cannot be written holds up no other. A second means that none can.
+                Err(error) if failure.is_none() => failure = Some(error),
+                Err(_) => break,
+            }
+        }
+        failure.map_or(Ok(any_waits), Err)
     }
 
     /// Stores what is new about the job. True if it waits for one of our runners.
@@ -188,6 +307,9 @@ impl Scanner<'_> {
             }
         }
         let is_ours = !routing::destinations(&fact, pass.routes(), targets.namespaces()).is_empty();
+        if is_ours && fact.stage == Stage::Queued && self.is_stranded(&known) {
+            targets.put(&fact).await?;
+        }
         if known.is_empty() && is_ours && check::is_worth_storing(&fact, targets.namespaces()) {
             // A job created during this pass is not counted as lost: its delivery may be under way.
             if job.created_at.is_some_and(|created| created >= pass.started()) {
@@ -198,5 +320,14 @@ impl Scanner<'_> {
             }
         }
         Ok(is_ours && fact.stage == Stage::Queued)
+    }
+
+    /// Whether no set takes the job as it is stored, as under its repository's former name.
+    fn is_stranded(&self, known: &[NamespacedTarget]) -> bool {
+        let has_set = |NamespacedTarget { target, .. }: &NamespacedTarget| {
+            let (host, job) = (&target.record.host, target.record.job());
+            job.is_some_and(|job| routing::route(host, job, self.pass.routes()).is_some())
+        };
+        !known.is_empty() && !known.iter().any(has_set)
     }
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use startline_cluster::ScaleSet;
-use startline_model::{GithubUrl, Scope, routing::Route};
+use startline_cluster::{SCALING, ScaleSet};
+use startline_model::{GithubUrl, Reason, Scope, routing::Route};
 
 use crate::{secrets::GithubSecret, state::Enterprises};
 
 /// A ScaleSet's route, and the API that its agent calls.
 pub struct Set {
     pub route: Route,
+    /// Why its jobs wait, if its status says so.
+    pub held_up: Option<Reason>,
     api_url: String,
 }
 
@@ -18,7 +20,8 @@ impl Set {
     pub fn new(set: &ScaleSet) -> Option<Self> {
         let route = set.route().ok()?;
         let api_url = set.spec.github_api_url.clone().filter(|url| !url.trim().is_empty());
-        Some(Self { api_url: api_url.unwrap_or_else(|| route.url.api_url()), route })
+        let held_up = set.problem(SCALING).map(|problem| problem.reason);
+        Some(Self { api_url: api_url.unwrap_or_else(|| route.url.api_url()), held_up, route })
     }
 }
 
@@ -90,13 +93,13 @@ fn contains(outer: &Scope, inner: &Scope) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use startline_model::{Labels, SetKey, routing::Repositories};
 
     use super::*;
     use crate::secrets::tests::secret;
 
-    fn set(url: &str) -> Set {
+    pub fn set(url: &str) -> Set {
         let (url, labels): (GithubUrl, _) = (url.parse().unwrap(), Labels::default());
         let route = Route {
             namespace: "ci".into(),
@@ -108,7 +111,7 @@ mod tests {
             repositories: Repositories::default(),
             broken: false,
         };
-        Set { api_url: route.url.api_url(), route }
+        Set { api_url: route.url.api_url(), held_up: None, route }
     }
 
     /// Each scope as `scope<-what its credential serves`.

@@ -13,6 +13,8 @@ const UP_FRONT: f64 = 0.25;
 const ONE_PART: f64 = 0.6;
 /// The last tenth of a budget is left to the agent, whoever spent the rest.
 const RESERVE: f64 = 0.1;
+/// Work that may wait stops at this much of what is released, so the next pass can see what is new.
+const SPARE: f64 = 0.8;
 /// GitHub's secondary limit on reads of one endpoint, which counts a 304 too.
 const READS_A_MINUTE: u32 = 900;
 
@@ -53,15 +55,25 @@ impl Share {
         {
             return false;
         }
+        self.is_under(1.0, part, percent, now)
+    }
+
+    /// Like [`Share::may_start`], for work that may wait.
+    pub fn has_spare(&mut self, part: Part, percent: u32, now: Timestamp) -> bool {
+        self.may_start(part, percent, now) && self.is_under(SPARE, part, percent, now)
+    }
+
+    /// Whether less is spent than this fraction of what has been released so far.
+    fn is_under(&self, fraction: f64, part: Part, percent: u32, now: Timestamp) -> bool {
         let elapsed = 1.0 - self.reset.duration_since(now).div_duration_f64(HOUR).min(1.0);
-        let released = self.size(percent) * (UP_FRONT + (1.0 - UP_FRONT) * elapsed);
+        let released = fraction * self.size(percent) * (UP_FRONT + (1.0 - UP_FRONT) * elapsed);
         self.total() < released && f64::from(self.spent[part as usize]) < released * ONE_PART
     }
 
     /// Pays for one call before it is made. False if the hour's share does not allow it.
     pub fn spend(&mut self, part: Part, percent: u32, now: Timestamp) -> bool {
         let allowed = self.has_room(percent, now);
-        self.spent[part as usize] += u32::from(allowed);
+        self.spent[part as usize] = self.spent[part as usize].saturating_add(allowed.into());
         self.calls_this_pass[part as usize] += u32::from(allowed);
         allowed
     }

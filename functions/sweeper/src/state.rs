@@ -6,15 +6,19 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Api,
-    api::{Patch, PatchParams},
+    Client, Resource,
+    api::{GetParams, Patch, PatchParams},
+    core::Request,
 };
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use startline_cluster::names::SWEEPER_STATE;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+use startline_cluster::{client::status, names::SWEEPER_STATE};
 use startline_function::{ServiceError, Store};
 
-use crate::{deliveries::Log, report::Report, scan::Scan, share::Share};
+use crate::{
+    deliveries::Log, report::Report, runs::Runs, scan::Scan, share::Share, targets::MOST_AHEAD,
+};
 
 const STATE_KEY: &str = "state.json";
 const REPORT_KEY: &str = "report.json";
@@ -27,8 +31,7 @@ const LARGEST_STATE: usize = 800 * 1024;
 /// GitHub's REST API tells neither this nor an enterprise's organizations.
 pub type Enterprises = BTreeMap<String, String>;
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Default, Serialize)]
 pub struct State {
     /// By budget id.
     shares: BTreeMap<String, Share>,
@@ -57,6 +60,8 @@ pub struct LogState {
     pub log: Log,
     /// The ETag of the log's first page.
     pub top_etag: Option<String>,
+    /// For an App's log: the App's ETag, and whether it subscribes to jobs.
+    pub app: Option<(String, bool)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -67,10 +72,39 @@ pub struct ScanState {
     /// The ETag of an empty list of runs. GitHub's ETags cover the token and the body but not the
     /// URL, so this one makes every idle repository free. Should that change, it only costs budget.
     pub no_runs_etag: Option<String>,
+    /// The same for a run without jobs.
+    pub no_jobs_etag: Option<String>,
     /// By run: the ETag of a list of jobs in which none waits for us, and when it was last used.
     pub jobs_etags: BTreeMap<u64, (Timestamp, String)>,
     /// A hash of the sets. Another set may want the jobs that those ETags skip.
     pub routes: String,
+    /// By repository. Forgetting one costs only calls.
+    runs: ExpiringMap<Runs>,
+    /// By repository and run: when a check of its jobs last failed.
+    pub failed_checks: BTreeMap<String, Timestamp>,
+}
+
+impl ScanState {
+    pub fn runs(&mut self, repository: &str) -> &mut Runs {
+        self.runs.get(repository)
+    }
+
+    /// Drops half of what only saves calls. False if there is none.
+    fn shrink(&mut self) -> bool {
+        let had_any = !self.jobs_etags.is_empty() || !self.runs.0.is_empty();
+        let mut keep = [false, true].into_iter().cycle();
+        self.jobs_etags.retain(|_, _| keep.next() == Some(true));
+        let mut keep = [false, true].into_iter().cycle();
+        self.runs.0.retain(|_, _| keep.next() == Some(true));
+        had_any
+    }
+}
+
+/// A ConfigMap without its metadata, which could fail to be read.
+#[derive(Deserialize)]
+struct Data {
+    #[serde(default)]
+    data: BTreeMap<String, String>,
 }
 
 /// Values that are forgotten when no pass has used them for a week.
@@ -126,35 +160,61 @@ impl State {
     }
 
     /// Reads the ConfigMap. No pass may run without it: it records the calls of earlier passes.
-    pub async fn load(store: &Store) -> Result<Self, ServiceError> {
+    pub async fn load(store: &Store, report: &Mutex<Report>) -> Result<Self, ServiceError> {
         let namespace = &store.namespaces()[0];
-        let read = |client| async {
-            Api::<ConfigMap>::namespaced(client, namespace).get_opt(SWEEPER_STATE).await
+        let read = |client: Client| async move {
+            let request = maps(namespace).get(SWEEPER_STATE, &GetParams::default());
+            match client.request::<Data>(request.map_err(kube::Error::BuildRequest)?).await {
+                Err(error) if status(&error) == Some(404) => Ok(None),
+                found => found.map(Some),
+            }
         };
         let name = format!("the ConfigMap {namespace}/{SWEEPER_STATE}");
         let found = store.cluster().call(&format!("read {name}"), read).await?;
-        let found = found.ok_or_else(|| {
+        let Data { data } = found.ok_or_else(|| {
             ServiceError::new(format!(
                 "{name} is missing: helm upgrade of the startline chart makes it"
             ))
         })?;
-        let text = found.data.and_then(|mut data| data.remove(STATE_KEY));
-        Ok(serde_json::from_str(text.as_deref().unwrap_or("{}")).unwrap_or_else(|error| {
-            tracing::warn!("starting afresh, as {name} cannot be understood: {error}");
-            Self::default()
-        }))
+        let (state, dropped) =
+            Self::read(data.get(STATE_KEY).map_or("{}", String::as_str), Timestamp::now());
+        if !dropped.is_empty() {
+            report.lock().add_off(&format!(
+                "{name} held state that cannot be used, which starts afresh; let only the sweeper write it: {}",
+                dropped.join(", ")
+            ));
+        }
+        Ok(state)
+    }
+
+    /// The state, and the names of the parts of `text` that it leaves out.
+    fn read(text: &str, now: Timestamp) -> (Self, Vec<String>) {
+        let Ok(sections) = serde_json::from_str(text) else {
+            return (Self::default(), vec![STATE_KEY.into()]);
+        };
+        let mut reader = Reader { sections, now, dropped: Vec::new() };
+        let mut state = Self {
+            shares: reader.section("shares"),
+            enterprises: reader.section("enterprises"),
+            hooks: ExpiringMap(reader.section("hooks")),
+            logs: ExpiringMap(reader.section("logs")),
+            scans: ExpiringMap(reader.section("scans")),
+        };
+        // A limit too low for any call would otherwise never be corrected.
+        state.shares.retain(|_, share| !share.is_over(now));
+        (state, reader.dropped)
     }
 
     pub async fn save(mut self, store: &Store, report: &Report) -> Result<(), ServiceError> {
         let namespace = &store.namespaces()[0];
         let (state, report) = (self.prune_to_json(Timestamp::now()), json!(report).to_string());
         let patch = Patch::Merge(json!({"data": {STATE_KEY: state, REPORT_KEY: report}}));
-        let write = |client| async {
-            let maps = Api::<ConfigMap>::namespaced(client, namespace);
-            maps.patch(SWEEPER_STATE, &PatchParams::default(), &patch).await
+        let write = async |client: Client| {
+            let request = maps(namespace).patch(SWEEPER_STATE, &PatchParams::default(), &patch);
+            client.request_text(request.map_err(kube::Error::BuildRequest)?).await
         };
         let what = format!("write the ConfigMap {namespace}/{SWEEPER_STATE}");
-        store.cluster().call(&what, write).await.map(drop)
+        store.cluster().call(&what, &write).await.map(drop)
     }
 
     /// JSON that fits in the ConfigMap. A log that is dropped for lack of room is read again from
@@ -164,17 +224,67 @@ impl State {
         self.hooks.forget_unused(now);
         self.logs.forget_unused(now);
         self.scans.forget_unused(now);
+        for (_, scan) in self.scans.0.values_mut() {
+            scan.runs.forget_unused(now);
+            scan.runs.0.retain(|_, (_, runs)| !runs.is_empty());
+        }
         loop {
             let text = json!(self).to_string();
-            if text.len() <= LARGEST_STATE
-                || !(self.logs.forget_largest() || self.scans.forget_largest())
-            {
+            if text.len() <= LARGEST_STATE {
                 return text;
+            }
+            if self.scans.0.values_mut().fold(false, |any, (_, scan)| any | scan.shrink()) {
+                continue;
+            }
+            if !(self.logs.forget_largest() || self.scans.forget_largest()) {
+                return json!(Self { shares: std::mem::take(&mut self.shares), ..Self::default() })
+                    .to_string();
             }
             tracing::warn!(
                 "the sweeper's state outgrew its ConfigMap, so a part of it starts afresh"
             );
         }
+    }
+}
+
+fn maps(namespace: &str) -> Request {
+    Request::new(ConfigMap::url_path(&(), Some(namespace)))
+}
+
+/// Takes stored state apart, and leaves out each entry that is undecodable or from the future.
+struct Reader {
+    sections: Map<String, Value>,
+    now: Timestamp,
+    dropped: Vec<String>,
+}
+
+impl Reader {
+    fn section<T: DeserializeOwned>(&mut self, name: &str) -> BTreeMap<String, T> {
+        let entries = match self.sections.remove(name) {
+            Some(Value::Object(entries)) => entries,
+            other => {
+                self.dropped.extend(other.map(|_| name.to_owned()));
+                Map::new()
+            }
+        };
+        let read = |(key, value): (String, Value)| {
+            let entry = T::deserialize(&value).ok().filter(|_| !is_ahead(&value, self.now));
+            self.dropped.extend(entry.is_none().then(|| format!("{name} of {key}")));
+            Some((key, entry?))
+        };
+        entries.into_iter().filter_map(read).collect()
+    }
+}
+
+/// Whether it holds a time in the future, until which the sweeper would wait.
+fn is_ahead(value: &Value, now: Timestamp) -> bool {
+    match value {
+        Value::String(text) => {
+            text.parse::<Timestamp>().is_ok_and(|at| at.duration_since(now) > MOST_AHEAD)
+        }
+        Value::Array(items) => items.iter().any(|item| is_ahead(item, now)),
+        Value::Object(fields) => fields.values().any(|field| is_ahead(field, now)),
+        _ => false,
     }
 }
 
@@ -194,5 +304,30 @@ mod tests {
         let text = state.prune_to_json(Timestamp::now());
         assert!(text.contains("small") && !text.contains("huge"));
         assert!(!state.prune_to_json(Timestamp::now() + KEEP_UNUSED).contains("small"));
+    }
+
+    #[test]
+    fn what_only_saves_calls_goes_before_a_log() {
+        let mut state = State::default();
+        state.log("log").top_etag = Some("x".repeat(LARGEST_STATE / 2));
+        let etag = |run| (run, (Timestamp::now(), "x".repeat(1024)));
+        state.scan("acme").jobs_etags = (0..1000).map(etag).collect();
+        let (mut state, dropped) =
+            State::read(&state.prune_to_json(Timestamp::now()), Timestamp::now());
+        assert!(dropped.is_empty() && state.log("log").top_etag.is_some());
+        assert_eq!(state.scan("acme").jobs_etags.len(), 250);
+    }
+
+    #[test]
+    fn an_odd_entry_is_named_and_costs_no_other() {
+        let now = Timestamp::now();
+        let stored = json!({
+            "shares": {"token": {"blocked_until": "9999-01-01T00:00:00Z"}},
+            "hooks": 7,
+            "logs": {"odd": [now, {"log": {"failures": 1}}], "worse": [now, 1], "fine": [now, {"top_etag": "e"}]},
+        });
+        let (mut state, dropped) = State::read(&stored.to_string(), now);
+        assert_eq!(dropped, ["shares of token", "hooks", "logs of odd", "logs of worse"]);
+        assert_eq!(state.log("fine").top_etag.as_deref(), Some("e"));
     }
 }

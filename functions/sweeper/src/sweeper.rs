@@ -10,7 +10,7 @@ use futures::future::{join_all, join3, select};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
-use startline_function::{Aws, Store, settings::under_lambda};
+use startline_function::{Aws, ServiceError, Store, settings::under_lambda};
 use startline_github::Clients;
 use tokio::time::sleep;
 
@@ -33,6 +33,8 @@ use crate::{
 const LONGEST_PASS: Duration = Duration::from_secs(50);
 /// How long before Lambda's deadline a pass stops, to have time to save its state.
 const MARGIN: Duration = Duration::from_secs(9);
+/// So that odd targets leave room in the report for other causes.
+const MOST_NAMED_TARGETS: usize = 10;
 
 /// In Lambda, runs one pass for each invocation. Anywhere else, runs one pass and returns.
 pub async fn run() -> Result<()> {
@@ -68,7 +70,7 @@ impl Sweeper {
     async fn sweep(&self, stop: impl Future) -> Result<Report> {
         let (mut stop, report) = (pin!(stop), Mutex::new(Report::start()));
         let state = tokio::select! {
-            state = State::load(&self.store) => Mutex::new(state?),
+            state = State::load(&self.store, &report) => Mutex::new(state?),
             _ = &mut stop => bail!("the pass ended before the cluster answered: check that the function reaches it"),
         };
         tokio::select! {
@@ -91,18 +93,32 @@ impl Sweeper {
         };
         let read_namespace = async |namespace: &String| {
             let sets = self.store.sets(namespace, Duration::ZERO);
-            let both = tokio::try_join!(sets, targets.load(namespace));
-            both.map_err(|error| report.lock().add_error(&error.to_string()))
+            let (sets, odd_targets) = tokio::try_join!(sets, targets.load(namespace))?;
+            for set in self.store.unusable_sets(namespace).await? {
+                report
+                    .lock()
+                    .add_off(&format!("the ScaleSet {set}; it gets no jobs until it is corrected"));
+            }
+            for target in odd_targets.iter().take(MOST_NAMED_TARGETS) {
+                report
+                    .lock()
+                    .add_off(&format!("the ScaleTarget {target}; it is not checked, so delete it"));
+            }
+            Ok::<_, ServiceError>(sets)
         };
         let (secrets, namespaces) = tokio::join!(
             join_all(locations.iter().map(read_secret)),
             join_all(self.store.namespaces().iter().map(read_namespace)),
         );
         let secrets: Vec<_> = secrets.into_iter().flatten().collect();
-        let sets = namespaces.iter().flatten().flat_map(|(sets, ())| sets.iter());
+        for error in namespaces.iter().filter_map(|read| read.as_ref().err()) {
+            report.lock().add_error(&error.to_string());
+        }
+        let sets = namespaces.iter().flatten().flat_map(|sets| sets.iter());
         let sets = sets.filter_map(Set::new).collect();
         let pass = Pass::new(&self.settings, &self.clients, targets, state, report, sets, &secrets);
-        join_all(pass.shuffled_scopes().into_iter().map(|scope| sweep_scope(&pass, scope))).await;
+        let scopes = pass.shuffled_scopes().into_iter().map(|scope| sweep_scope(&pass, scope));
+        tokio::join!(pass.hand_over(), join_all(scopes));
     }
 }
 

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use kube::{Api, api::ListParams, core::DeserializeGuard};
+use jiff::{SignedDuration, Timestamp};
+use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 use startline_cluster::{ScaleTarget, targets};
-use startline_function::{Placement, ServiceError, Store};
+use startline_function::{Placement, ServiceError, Store, list};
 use startline_model::{Fact, JobRef, Stored, Target, routing};
 
 use crate::check::Update;
 
 const PAGE: u32 = 500;
+/// A stored time that is further ahead than this was edited, or taken from a wrong clock.
+pub const MOST_AHEAD: SignedDuration = SignedDuration::from_hours(3);
 
 #[derive(Clone)]
 pub struct NamespacedTarget {
@@ -34,22 +36,35 @@ impl<'a> Targets<'a> {
         self.store.namespaces()
     }
 
-    pub async fn load(&self, namespace: &str) -> Result<(), ServiceError> {
+    /// Returns the targets that are set aside, each by name and with the cause.
+    pub async fn load(&self, namespace: &str) -> Result<Vec<String>, ServiceError> {
         let what = format!("list the ScaleTargets in namespace {namespace}");
-        let mut params = ListParams::default().limit(PAGE);
+        let (mut params, mut odd) = (ListParams::default().limit(PAGE), Vec::new());
         loop {
-            let list = |client| async {
-                let targets = Api::<DeserializeGuard<ScaleTarget>>::namespaced(client, namespace);
-                targets.list(&params).await
-            };
+            let list = |client| list::page::<ScaleTarget>(client, namespace, &params);
             let page = self.store.cluster().call(&what, list).await?;
-            let objects = page.items.into_iter().filter_map(|item| item.0.ok());
-            objects.for_each(|object| self.cache(namespace, object.into()));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            for item in page.items {
+                match item {
+                    // What we learned of its job would be written to another object.
+                    Ok(object) if object.name_any() != object.spec.0.job_ref().target_name() => {
+                        let name = object.name_any();
+                        odd.push(format!(
+                            "{namespace}/{name} is not named after its host and jobId"
+                        ));
+                    }
+                    Ok(object) => self.cache(namespace, object.into()),
+                    Err(cause) => odd.push(cause),
+                }
+            }
+            match page.next {
                 Some(token) => params = params.continue_token(&token),
-                None => return Ok(()),
+                None => return Ok(odd),
             }
         }
+    }
+
+    pub fn by_job(&self) -> Vec<Vec<NamespacedTarget>> {
+        self.known.lock().values().map(|held| held.iter().map(namespaced).collect()).collect()
     }
 
     pub fn all(&self) -> Vec<NamespacedTarget> {
@@ -74,6 +89,15 @@ impl<'a> Targets<'a> {
             target.or_insert_with(new).record.add(fact);
         }
         Ok(namespaces)
+    }
+
+    /// Stores a fact in this namespace, whatever routing would choose.
+    pub async fn put_in(&self, namespace: &str, fact: &Fact) -> Result<(), ServiceError> {
+        self.write(
+            namespace,
+            |client| async move { targets::apply(&client, namespace, fact).await },
+        )
+        .await
     }
 
     /// Stores a fact that no delivery brought. False if the job is someone else's.
@@ -103,8 +127,7 @@ impl<'a> Targets<'a> {
             let runners = routing::runner_namespace(fact, self.store.namespaces());
             let other = runners.filter(|runners| runners != namespace);
             for namespace in other.into_iter().chain([namespace.as_str()]) {
-                let apply = |client| async move { targets::apply(&client, namespace, fact).await };
-                self.write(namespace, apply).await?;
+                self.put_in(namespace, fact).await?;
             }
             self.mark_recovered(namespace, &fact.job).await?;
         }
@@ -131,7 +154,11 @@ impl<'a> Targets<'a> {
         Ok(())
     }
 
-    fn cache(&self, namespace: &str, target: Target) {
+    fn cache(&self, namespace: &str, mut target: Target) {
+        // A time in the future would put off the target's checks until then.
+        let is_ahead = |at: Timestamp| at.duration_since(Timestamp::now()) > MOST_AHEAD;
+        target.record.reading.take_if(|reading| is_ahead(reading.at));
+        target.stored.stages.retain(|_, at| !is_ahead(*at));
         let mut known = self.known.lock();
         known.entry(target.record.job_ref()).or_default().insert(namespace.into(), target);
     }

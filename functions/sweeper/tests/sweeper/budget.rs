@@ -18,7 +18,7 @@ async fn a_large_idle_organization_is_walked_in_turns_and_almost_free() {
     (0..130).for_each(|number| _ = rig.github.add_repo(&format!("acme/idle-{number}")));
     rig.github.set_clock_offset(SignedDuration::ZERO);
 
-    for _ in 0..2 {
+    for _ in 0..3 {
         let report = rig.sweep().await;
         assert!(
             report["unfinished"] == true
@@ -28,7 +28,11 @@ async fn a_large_idle_organization_is_walked_in_turns_and_almost_free() {
     }
     assert!(rig.sweep().await["lastFullPass"]["https://github.com/acme"].is_string());
     assert_eq!(rig.jobs_in(Phase::Waiting).await, [job]);
-    assert_eq!(rig.github.calls_to("GET", "/idle-").len(), 130 * 3, "each is asked once");
+    assert_eq!(
+        rig.github.calls_to("GET", "/idle-").len(),
+        130 * 5,
+        "each is asked once for each status"
+    );
     assert_eq!(calls_that_cost(&rig.github), 8);
 }
 

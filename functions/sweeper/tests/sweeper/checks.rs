@@ -49,6 +49,8 @@ async fn a_job_that_reads_queued_in_a_run_that_has_ended_is_closed() {
     let [abandoned, waits] =
         rig.meeting(Fate::Send, |github| [(); 2].map(|()| github.queue("acme/api", LINUX))).await;
     rig.github.abandon_run(rig.github.job(abandoned).run);
+    rig.sweep().await;
+    assert_eq!(rig.jobs_in(Phase::Waiting).await, [abandoned, waits], "one reading closes nothing");
     for _ in 0..2 {
         rig.sweep().await;
         assert_eq!(rig.jobs_in(Phase::Completed).await, [abandoned]);
@@ -92,6 +94,8 @@ async fn a_deleted_job_is_closed_but_one_that_we_may_not_read_is_not() {
     rig.github.remove_repo("acme/api");
     rig.github.add_repo("acme/api");
     rig.use_token(&rig.github.admin_token());
+    rig.sweep().await;
+    assert_eq!(rig.jobs_in(Phase::Waiting).await, jobs, "one reading closes nothing");
     rig.sweep().await;
     assert_eq!(rig.jobs_in(Phase::Completed).await, jobs);
 }

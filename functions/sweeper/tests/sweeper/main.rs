@@ -3,7 +3,13 @@
 mod budget;
 mod checks;
 mod deliveries;
+mod evidence;
+mod handover;
 mod hosting;
+mod late;
+mod moves;
+mod odd;
 mod rig;
 mod scan;
+mod starvation;
 mod with_agent;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use startline_cluster::ScaleTarget;
 use startline_github_double::{Fate, Github};
 use startline_harness::{Output, Setup, World, command, run, scratch_dir};
-use startline_model::{Phase, Record};
+use startline_model::{Phase, Record, Target};
 
 pub const LINUX: &[&str] = &["linux"];
 
@@ -88,12 +88,19 @@ impl Rig {
 
     /// The jobs whose targets are in this phase, in order.
     pub async fn jobs_in(&self, phase: Phase) -> Vec<u64> {
-        self.records()
-            .await
-            .iter()
-            .filter(|record| record.phase() == phase)
-            .map(|record| record.job_id)
-            .collect()
+        let target = |object| Target::from(serde_json::from_value::<ScaleTarget>(object).unwrap());
+        let records = self.list("scaletargets").await.into_iter().map(|it| target(it).record);
+        records.filter(|record| record.phase() == phase).map(|record| record.job_id).collect()
+    }
+
+    /// Queues a job of which GitHub sends no event.
+    pub async fn lose_job(&self, repository: &str) -> u64 {
+        self.meeting(Fate::Lose, |github| github.queue(repository, LINUX)).await
+    }
+
+    /// Queues a job in `acme/api`, and waits until the webhook has stored it.
+    pub async fn deliver_job(&self) -> u64 {
+        self.meeting(Fate::Send, |github| github.queue("acme/api", LINUX)).await
     }
 
     /// Does something at GitHub while every event meets this fate, and waits for what is sent.
