@@ -46,6 +46,16 @@ locals {
       limit       = 300
       minutes     = 1
     }
+    # SQS leaves a message that has failed three times out of the age. It is in flight between tries.
+    spool-stuck = {
+      description = "Spooled events have failed to be stored for 10 minutes. The redrive function's log says why."
+      namespace   = "AWS/SQS"
+      metric      = "ApproximateNumberOfMessagesNotVisible"
+      dimensions  = { QueueName = aws_sqs_queue.spool.name }
+      statistic   = "Maximum"
+      limit       = 0
+      minutes     = 10
+    }
     dead-letters = {
       description = "Events could not be stored for a day. Fix the cause, then redrive or purge the queue."
       namespace   = "AWS/SQS"

@@ -51,6 +51,18 @@ locals {
     STARTLINE_LOG         = var.log_level
   }
 
+  # With these a cold start needs no DescribeCluster, whose quota is the whole account's.
+  cluster_address = {
+    STARTLINE_EKS_ENDPOINT = data.aws_eks_cluster.this.endpoint
+    STARTLINE_EKS_CA       = join("", data.aws_eks_cluster.this.certificate_authority[*].data)
+  }
+
+  # Lambda takes 4 KB of variables. The spool's URL and the remaining names get 500 bytes of it.
+  address_fits = {
+    for function, arns in local.secret_arns :
+    function => length(jsonencode([local.cluster_address, local.shared_environment, arns])) <= 3596
+  }
+
   environments = {
     webhook = {
       STARTLINE_WEBHOOK_SECRET_ARN = var.webhook_secret_arn
@@ -95,7 +107,11 @@ resource "aws_lambda_function" "this" {
   reserved_concurrent_executions = each.key == "webhook" ? var.webhook_concurrency : null
 
   environment {
-    variables = merge(local.shared_environment, local.environments[each.key])
+    variables = merge(
+      local.shared_environment,
+      local.environments[each.key],
+      local.address_fits[each.key] ? local.cluster_address : {},
+    )
   }
 
   dynamic "vpc_config" {

@@ -8,7 +8,11 @@ mock_provider "aws" {
     defaults = { name = "service.amazonaws.com" }
   }
   mock_data "aws_eks_cluster" {
-    defaults = { arn = "arn:aws-cn:eks:cn-northwest-1:111122223333:cluster/ci" }
+    defaults = {
+      arn                   = "arn:aws-cn:eks:cn-northwest-1:111122223333:cluster/ci"
+      endpoint              = "https://ci.eks.example"
+      certificate_authority = [{ data = "Q0E=" }]
+    }
   }
   mock_resource "aws_iam_role" {
     defaults = { arn = "arn:aws-cn:iam::111122223333:role/function" }
@@ -90,6 +94,37 @@ run "each_role_has_only_the_rights_of_its_function" {
   assert {
     condition     = aws_lambda_function.this["sweeper"].timeout < 60 && aws_cloudwatch_event_rule.sweep.schedule_expression == "rate(1 minute)"
     error_message = "Sweeps would overlap, or not run every minute."
+  }
+}
+
+run "events_that_keep_failing_raise_an_alarm" {
+  assert {
+    condition = anytrue([
+      for alarm in aws_cloudwatch_metric_alarm.this :
+      alarm.metric_name == "ApproximateNumberOfMessagesNotVisible" && alarm.threshold == 0 && alarm.period * alarm.evaluation_periods < 3600
+      if lookup(alarm.dimensions, "QueueName", "") == aws_sqs_queue.spool.name
+    ])
+    error_message = "Only the spool's age is watched, which leaves out the messages that keep failing."
+  }
+}
+
+run "functions_get_the_clusters_address_where_lambda_has_room_for_it" {
+  variables {
+    github_secret_arns = [for number in range(45) : "arn:aws-cn:secretsmanager:cn-northwest-1:111122223333:secret:github-${number}-AbC123"]
+  }
+
+  assert {
+    condition = alltrue([
+      for name in ["webhook", "redrive"] :
+      aws_lambda_function.this[name].environment[0].variables.STARTLINE_EKS_ENDPOINT == "https://ci.eks.example" &&
+      aws_lambda_function.this[name].environment[0].variables.STARTLINE_EKS_CA == "Q0E="
+    ])
+    error_message = "A cold start needs DescribeCluster."
+  }
+
+  assert {
+    condition     = !contains(keys(aws_lambda_function.this["sweeper"].environment[0].variables), "STARTLINE_EKS_CA")
+    error_message = "The address may push the sweeper's variables over Lambda's limit."
   }
 }
 

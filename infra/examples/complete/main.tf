@@ -36,6 +36,9 @@ resource "helm_release" "startline" {
   namespace = kubernetes_namespace_v1.startline.metadata[0].name
   chart     = "${path.module}/../../../charts/startline"
 
+  # A release that failed keeps its name, which would fail the next apply.
+  upgrade_install = true
+
   values = [yamlencode({
     image           = { repository = var.image_repository }
     runnerNamespace = kubernetes_namespace_v1.runners.metadata[0].name
@@ -50,6 +53,8 @@ resource "helm_release" "scale_set" {
   name      = "linux"
   namespace = helm_release.startline.namespace
   chart     = "${path.module}/../../../charts/startline-scale-set"
+
+  upgrade_install = true
 
   values = [yamlencode({
     githubConfigUrl    = "https://github.com/${var.github_organization}"

@@ -41,6 +41,15 @@ impl Terraform {
 
     /// Everything that the command printed. It must succeed.
     pub async fn run(&self, arguments: &[&str]) -> String {
+        self.run_expecting(true, arguments).await
+    }
+
+    /// Everything that the command printed. It must fail.
+    pub async fn fail(&self, arguments: &[&str]) -> String {
+        self.run_expecting(false, arguments).await
+    }
+
+    async fn run_expecting(&self, success: bool, arguments: &[&str]) -> String {
         let name = std::env::var("TERRAFORM").unwrap_or_else(|_| "terraform".into());
         let mut program = command(tool(&name));
         program.current_dir(&self.folder).args(arguments).envs(self.env.clone());
@@ -48,7 +57,7 @@ impl Terraform {
         program.env("CHECKPOINT_DISABLE", "1").env("TF_INPUT", "0");
         let (start, process) = (Instant::now(), Process::spawn(&name, program));
         let status = within(LIMIT, &name, async || process.exit_status()).await;
-        assert!(status.success(), "{name} {arguments:?} failed");
+        assert_eq!(status.success(), success, "{name} {arguments:?}");
         println!("{name} {} took {:.0?}", arguments[0], start.elapsed());
         process.log()
     }

@@ -6,7 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 use startline_github_double::{Fate, Github, Hook, sign};
-use startline_harness::{Emulator, Namespace, command, eventually, repository, run, scratch_dir};
+use startline_harness::{
+    Emulator, Namespace, command, eventually, repository, run, scratch_dir, scratch_file,
+};
 use startline_infra_tests::{CLUSTER, Eks, Moto, OrgHook, OrgHooks, REGION, Terraform};
 
 const APPLY: &[&str] = &["apply", "-no-color", "-auto-approve"];
@@ -65,7 +67,7 @@ impl Deployment {
         env.push(("GITHUB_TOKEN", OrgHooks::TOKEN.into()));
 
         let terraform = Terraform::init(env, &variables, &overrides).await;
-        let output = terraform.run(APPLY).await;
+        let output = apply_after_a_failed_release(&terraform, &eks).await;
         let (cluster, client) = (eks.cluster.clone(), eks.cluster.client().await);
         let namespace = Namespace { cluster, client, name: "startline".into() };
         let this = Self { moto, eks, hooks, github, github_token, terraform, namespace };
@@ -198,6 +200,36 @@ impl Deployment {
             assert!(!content.contains(secret), "{place} holds {secret}");
         }
     }
+}
+
+/// A policy refuses the chart's Deployment during the first apply, and is gone for the second.
+async fn apply_after_a_failed_release(terraform: &Terraform, eks: &Eks) -> String {
+    let object = |kind: &str, spec: Value| {
+        let version = "admissionregistration.k8s.io/v1";
+        json!({"apiVersion": version, "kind": kind, "metadata": {"name": "freeze"}, "spec": spec})
+    };
+    let rule = json!({
+        "apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["CREATE"],
+        "resources": ["deployments"],
+    });
+    let policy = json!({
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": "false", "message": "frozen"}],
+    });
+    let binding = json!({"policyName": "freeze", "validationActions": ["Deny"]});
+    let items = [
+        object("ValidatingAdmissionPolicy", policy),
+        object("ValidatingAdmissionPolicyBinding", binding),
+    ];
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+    let file = scratch_file("freeze.json", list.to_string());
+    let file = file.to_str().expect("UTF-8");
+    eks.cluster.kubectl(&["apply", "--filename", file]).await.success();
+
+    let first = terraform.fail(APPLY).await;
+    assert!(first.contains("frozen"), "{first}");
+    eks.cluster.kubectl(&["delete", "--filename", file]).await.success();
+    first + &terraform.run(APPLY).await
 }
 
 fn aws_env(moto: &Moto, eks: &Eks, access_key: String) -> Vec<(&'static str, String)> {
