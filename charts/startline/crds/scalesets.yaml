@@ -209,6 +209,8 @@ spec:
                   Among matching sets the highest gets the job, and it goes first under the install's cap.
                   Default: 0.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 nullable: true
                 type: integer
               proxy:
@@ -377,7 +379,7 @@ spec:
                 type: object
               conditions:
                 default: []
-                description: "`Ready`, `Scaling`, `Isolated` and `CrdsCurrent`. A false one names the cause and the fix."
+                description: "`Ready`, `Scaling`, and warnings. A false one names the cause and the fix."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
