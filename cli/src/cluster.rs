@@ -12,8 +12,6 @@ use kube::{
 };
 use startline_cluster::client;
 
-use crate::objects::Listed;
-
 /// Selects the agent's Deployment and its pods.
 pub const AGENT: &str = "app.kubernetes.io/name=startline,app.kubernetes.io/component=agent";
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -125,8 +123,7 @@ impl Cluster {
     async fn installs(&self) -> Vec<String> {
         let found =
             self.list_any::<Deployment>(&ApiResource::erase::<Deployment>(&()), None, AGENT).await;
-        let Ok(Some(Listed { objects, unreadable })) = found else { return Vec::new() };
-        let odd = unreadable.into_iter().map(|agent| agent.namespace);
-        objects.iter().filter_map(ResourceExt::namespace).chain(odd).collect()
+        let agents = found.into_iter().flatten().flat_map(|listed| listed.objects);
+        agents.filter_map(|agent| agent.namespace()).collect()
     }
 }

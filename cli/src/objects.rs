@@ -1,4 +1,4 @@
-//! Reading objects one by one, so that one that we cannot decode hides no other.
+//! Reading objects as the agent does: without what cannot be decoded, which is named.
 
 use std::fmt;
 
@@ -9,22 +9,27 @@ use kube::{
     core::Request,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
-use startline_cluster::{ScaleSet, ScaleTarget, client};
-use startline_model::text::printable;
+use serde_json::value::RawValue;
+use startline_cluster::{Decoded, ScaleSet, ScaleTarget, client};
 
 use crate::cluster::{Cluster, call, failure};
 
 const PAGE: u32 = 500;
+const FAULTS_SHOWN: usize = 3;
 
-/// An object that the API server has admitted, and that our types cannot hold.
+/// An object that the API server has admitted, and that our types cannot hold in full.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Unreadable {
     pub kind: String,
     pub namespace: String,
     pub name: String,
-    /// The field, what is wrong with it, and the fix.
+    /// Whether it lacks a field that it needs. Otherwise it counts, without its odd fields.
+    pub left_out: bool,
+    /// The fields, what is wrong with them, and the fix.
     pub message: String,
+    #[serde(skip)]
+    pub faults: Vec<String>,
 }
 
 pub struct Listed<K> {
@@ -33,8 +38,8 @@ pub struct Listed<K> {
 }
 
 #[derive(Deserialize)]
-struct Page<T> {
-    items: Vec<T>,
+struct Page {
+    items: Vec<Box<RawValue>>,
     metadata: Continuation,
 }
 
@@ -44,25 +49,18 @@ struct Continuation {
     token: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Named {
     metadata: Name,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Name {
     namespace: String,
     name: String,
 }
 
 impl Unreadable {
-    fn new(kind: &ApiResource, Name { namespace, name }: Name, cause: impl fmt::Display) -> Self {
-        let cause = printable(&cause.to_string(), 300);
-        let message = format!("{cause}; correct that, or delete the object");
-        Self { kind: kind.kind.clone(), namespace, name, message }
-    }
-
     pub fn is_set(&self) -> bool {
         self.kind == ScaleSet::kind(&())
     }
@@ -75,51 +73,60 @@ impl Unreadable {
 
 impl fmt::Display for Unreadable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, namespace, name, message } = self;
-        write!(f, "{kind} {namespace}/{name} cannot be read: {message}")
+        let Self { kind, namespace, name, message, .. } = self;
+        let extent = if self.left_out { "" } else { " in full" };
+        write!(f, "{kind} {namespace}/{name} cannot be read{extent}: {message}")
     }
 }
 
-impl std::error::Error for Unreadable {}
+impl<K: DeserializeOwned> Listed<K> {
+    fn new() -> Self {
+        Self { objects: Vec::new(), unreadable: Vec::new() }
+    }
 
-impl<K> Listed<K> {
-    /// The objects. Those that cannot be read are added to `unreadable`.
+    fn add(&mut self, kind: &ApiResource, json: &str) -> serde_json::Result<()> {
+        let Decoded { object, faults } = serde_json::from_str(json)?;
+        if !faults.is_empty() {
+            let Named { metadata: Name { namespace, name } } = serde_json::from_str(json)?;
+            let shown = faults[..faults.len().min(FAULTS_SHOWN)].join("; ");
+            let message = format!("{shown}; correct that, or delete the object");
+            let (kind, left_out) = (kind.kind.clone(), object.is_err());
+            self.unreadable.push(Unreadable { kind, namespace, name, left_out, message, faults });
+        }
+        self.objects.extend(object);
+        Ok(())
+    }
+
+    /// The objects. Those that cannot be read in full are added to `unreadable`.
     pub fn set_aside(self, unreadable: &mut Vec<Unreadable>) -> Vec<K> {
         unreadable.extend(self.unreadable);
         self.objects
     }
 }
 
-fn decode<K: DeserializeOwned>(kind: &ApiResource, object: &Value) -> Result<K, Unreadable> {
-    serde_path_to_error::deserialize(object).map_err(|error| {
-        Unreadable::new(kind, Named::deserialize(object).unwrap_or_default().metadata, error)
-    })
-}
-
 impl Cluster {
-    /// An object of this namespace. If it cannot be decoded, the error is an [`Unreadable`].
+    /// An object of this namespace, without any odd fields.
     pub async fn get<K>(&self, name: &str) -> Result<Option<K>>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        self.get_any(&ApiResource::erase::<K>(&()), &self.namespace, name).await
+        Ok(self.get_any(&ApiResource::erase::<K>(&()), &self.namespace, name).await?.objects.pop())
     }
 
+    /// The object of that name, or none.
     pub async fn get_any<K: DeserializeOwned>(
         &self,
         kind: &ApiResource,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<K>> {
+    ) -> Result<Listed<K>> {
         let path = DynamicObject::url_path(kind, Some(namespace));
         let request = Request::new(path).get(name, &GetParams::default())?;
-        let Some(text) = self.text(request, &format!("read {} {name}", kind.kind)).await? else {
-            return Ok(None);
-        };
-        let name = Name { namespace: namespace.into(), name: name.into() };
-        let object =
-            serde_json::from_str(&text).map_err(|error| Unreadable::new(kind, name, error))?;
-        Ok(Some(decode(kind, &object)?))
+        let (mut found, doing) = (Listed::new(), format!("read {} {name}", kind.kind));
+        if let Some(text) = self.text(request, &doing).await? {
+            found.add(kind, &text).with_context(|| format!("cannot {doing}"))?;
+        }
+        Ok(found)
     }
 
     pub async fn list<K>(&self, namespace: &str, labels: &str) -> Result<Listed<K>>
@@ -141,47 +148,20 @@ impl Cluster {
     ) -> Result<Option<Listed<K>>> {
         let collection = Request::new(DynamicObject::url_path(kind, namespace));
         let mut params = ListParams::default().labels(labels).limit(PAGE);
-        let mut listed = Listed { objects: Vec::new(), unreadable: Vec::new() };
-        let doing = format!("list {}", kind.plural);
+        let (mut listed, doing) = (Listed::new(), format!("list {}", kind.plural));
         loop {
             let Some(text) = self.text(collection.list(&params)?, &doing).await? else {
                 return Ok(None);
             };
-            let page = self.decode_page(kind, &text).await?;
-            for item in page.items {
-                match item {
-                    Ok(object) => listed.objects.push(object),
-                    Err(unreadable) => listed.unreadable.push(unreadable),
-                }
-            }
-            if page.metadata.token.is_empty() {
-                return Ok(Some(listed));
-            }
-            params.continue_token = Some(page.metadata.token);
-        }
-    }
-
-    async fn decode_page<K: DeserializeOwned>(
-        &self,
-        kind: &ApiResource,
-        text: &str,
-    ) -> Result<Page<Result<K, Unreadable>>> {
-        if let Ok(Page::<Value> { items, metadata }) = serde_json::from_str(text) {
-            let items = items.iter().map(|object| decode(kind, object)).collect();
-            return Ok(Page { items, metadata });
-        }
-        // A template can be nested more deeply than serde_json builds values, though not than it
-        // skips them. So we can still read the names, and ask for each object alone.
-        let Page::<Named> { items: names, metadata } = serde_json::from_str(text)
-            .with_context(|| format!("the cluster's answer is not a list of {}", kind.plural))?;
-        let mut items = Vec::new();
-        for Named { metadata: Name { namespace, name } } in names {
-            match self.get_any(kind, &namespace, &name).await {
-                Ok(found) => items.extend(found.map(Ok)),
-                Err(error) => items.push(Err(error.downcast()?)),
+            let next = serde_json::from_str(&text).and_then(|page: Page| {
+                page.items.iter().try_for_each(|item| listed.add(kind, item.get()))?;
+                Ok(page.metadata.token)
+            });
+            match next.with_context(|| format!("cannot {doing}"))? {
+                token if token.is_empty() => return Ok(Some(listed)),
+                token => params.continue_token = Some(token),
             }
         }
-        Ok(Page { items, metadata })
     }
 
     /// The body of the answer, or `None` for a 404.

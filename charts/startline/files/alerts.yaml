@@ -77,7 +77,7 @@ groups:
 
       - alert: StartlineInstallNeedsAttention
         expr: |
-          max by (namespace, set, reason) (startline_set_problem{namespace=~".*", reason=~"CredentialsExposed|CrdOutdated"}) == 1
+          max by (namespace, set, reason) (startline_set_problem{namespace=~".*", reason=~"CredentialsExposed|CrdOutdated|RunnersLeftBehind"}) == 1
         for: 1h
         labels: {severity: warning}
         annotations:
@@ -87,7 +87,7 @@ groups:
       - alert: StartlineSetMisconfigured
         expr: |
           max by (namespace, set, reason) (
-            startline_set_problem{namespace=~".*", reason=~"OverflowTargetMissing|AmbiguousLabels|InvalidSchedule|ScheduleAboveMax|ScopeMoved"}
+            startline_set_problem{namespace=~".*", reason=~"OverflowTargetMissing|AmbiguousLabels|InvalidSchedule|ScopeMoved"}
           ) == 1
         for: 1h
         labels: {severity: warning}

@@ -11,7 +11,7 @@ use startline_model::Reason;
 use super::{
     credentials::Github,
     finding::{Check, Finding},
-    image, neighbours, spec,
+    image, spec,
 };
 use crate::{
     cause::Cause,
@@ -53,8 +53,11 @@ pub fn agent(view: &View) -> Finding {
 }
 
 pub fn unreadable(object: &Unreadable) -> Finding {
-    Check::new(format!("{} {}", object.kind, object.name))
-        .failed(Cause::ObjectUnreadable, &object.message)
+    let check = Check::new(format!("{} {}", object.kind, object.name));
+    match object.left_out {
+        true => check.failed(Cause::ObjectUnreadable, &object.message),
+        false => check.warning(Cause::ObjectUnreadable, &object.message),
+    }
 }
 
 pub async fn sets(view: &View, github: &Github) -> Vec<Finding> {
@@ -63,11 +66,11 @@ pub async fn sets(view: &View, github: &Github) -> Vec<Finding> {
             "there is none; add one with the startline-scale-set chart or `startline import`";
         return vec![Check::new("Sets").failed(Cause::NoScaleSets, message)];
     }
-    let checks = view.sets.iter().map(|set| one_set(set, github, view));
+    let checks = view.sets.iter().map(|set| one_set(set, github, view.now));
     join_all(checks).await.into_iter().flatten().collect()
 }
 
-async fn one_set(set: &Set, github: &Github, view: &View) -> Vec<Finding> {
+async fn one_set(set: &Set, github: &Github, now: Timestamp) -> Vec<Finding> {
     let check = Check::new(format!("Set {}", set.name));
     let mut findings = Vec::new();
     if let Some(problem @ Problem { reason, message }) = &set.problem {
@@ -81,12 +84,6 @@ async fn one_set(set: &Set, github: &Github, view: &View) -> Vec<Finding> {
     }
     let told = set.hold.iter().chain(set.warnings.iter().map(|warning| &warning.problem));
     findings.extend(told.map(|problem| check.warning(problem.reason.clone(), &problem.message)));
-    // A condition has room for one reason, and needs an agent.
-    for found in neighbours::check(&check, set, view) {
-        if findings.iter().all(|told| told.cause != found.cause) {
-            findings.push(found);
-        }
-    }
 
     let recipe = set.parts.as_ref().and_then(|parts| parts.recipe.as_ref());
     findings.extend(recipe.into_iter().flat_map(|recipe| spec::check(&check, recipe)));
@@ -97,7 +94,7 @@ async fn one_set(set: &Set, github: &Github, view: &View) -> Vec<Finding> {
             findings.extend(group.err().map(|error| check.failed_with(error)));
         }
         let image = recipe.blueprint.runner_image();
-        findings.extend(image::check(&check, client, image, view.now).await);
+        findings.extend(image::check(&check, client, image, now).await);
     }
     match recipe {
         Some(recipe) if findings.is_empty() && set.is_reviewed() => {

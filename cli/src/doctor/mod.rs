@@ -5,7 +5,6 @@ mod finding;
 mod hooks;
 mod image;
 mod install;
-mod neighbours;
 mod ping;
 mod rights;
 mod spec;

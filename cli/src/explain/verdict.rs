@@ -182,6 +182,7 @@ fn describe(cause: &Cause, set: &Set) -> &'static str {
         Reason::AtInstallCap => "is at the cap over all sets",
         Reason::QuotaExceeded => "has used up the namespace's quota",
         Reason::Unschedulable => "has no node for its pods",
+        Reason::WaitingForAdmission => "has pods that wait for admission",
         Reason::RateLimited => "waits for GitHub's rate limit",
         Reason::JobsStalled => "has idle runners, but GitHub does not give them this job",
         Reason::RunnersOffline => "has runners that GitHub sees as offline",

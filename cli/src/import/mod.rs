@@ -19,7 +19,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 use anyhow::{Result, bail, ensure};
 use kube::ResourceExt;
 use startline_cluster::ScaleSet;
-use startline_model::text::{counted, is_dns_label};
+use startline_model::{
+    Problem,
+    text::{counted, is_dns_label},
+};
 use startline_observe::SetView;
 use url::Url;
 
@@ -69,7 +72,7 @@ pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) 
     terminal::manifests(&import.sets, format)?;
     import.sum_up(found.other_kinds, options);
     import.report.aside();
-    let is_sound = |set| SetView::new(set).is_ok_and(|view| view.set.policy.is_ok());
+    let is_sound = |set| judged(set).is_ok();
     let has_clash = options.into.is_some() && !import.origins.clashes().is_empty();
     Ok(Outcome::success_if(import.left_out == 0 && !has_clash && import.sets.iter().all(is_sound)))
 }
@@ -163,20 +166,18 @@ impl Import {
         Ok(set)
     }
 
-    /// Reads the set as the agent will.
+    /// What only the finished set shows.
     fn review(&self, resource: &Resource, set: &ScaleSet) -> Vec<String> {
-        let judged = SetView::new(set)
-            .and_then(|view| view.set.policy.map(|_| (view.set.route.key, view.recipe)));
-        let (key, recipe) = match judged {
-            Ok(parts) => parts,
+        let view = match judged(set) {
+            Ok(view) => view,
             Err(problem) => {
                 return vec![format!("edit it before you apply it: {}", problem.message)];
             }
         };
-        let blueprint = recipe.as_ref().map(|recipe| &recipe.blueprint);
-        let comparable = blueprint.filter(|_| resource.kind == SCALE_SET);
+        let (key, recipe) =
+            (view.set.route.key, view.recipe.filter(|_| resource.kind == SCALE_SET));
         let mut notes =
-            comparable.map(|it| pod::differences(resource, it, &key)).unwrap_or_default();
+            recipe.map(|it| pod::differences(resource, &it.blueprint, &key)).unwrap_or_default();
         let twin = self.sets.iter().find(|other| other.route().is_ok_and(|route| route.key == key));
         notes.extend(twin.map(|twin| {
             let twin = full_name(twin);
@@ -241,6 +242,12 @@ impl Import {
             self.report.line([span(BAD, format!("{left_out} left out: see above."))]);
         }
     }
+}
+
+/// Reads the set as the agent will, and fails for any part that would not work.
+fn judged(set: &ScaleSet) -> Result<SetView, Problem> {
+    let view = SetView::new(set)?;
+    view.set.policy.clone().err().or(view.misconfiguration.clone()).map_or(Ok(view), Err)
 }
 
 fn full_name(set: &ScaleSet) -> String {

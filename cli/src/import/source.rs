@@ -92,18 +92,18 @@ impl Found {
         let namespace = (!everywhere).then_some(cluster.namespace.as_str());
         for (group, kind) in KINDS {
             let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1alpha1", kind));
-            let Some(listed) = cluster.list_any(&kind, namespace, "").await? else { continue };
+            let Some(listed) = cluster.list_any::<Value>(&kind, namespace, "").await? else {
+                continue;
+            };
             self.resources.extend(listed.objects.iter().filter_map(Resource::new));
-            self.left_out.extend(listed.unreadable.into_iter().map(|object| {
-                (format!("{} {}/{}", object.kind, object.namespace, object.name), object.message)
-            }));
         }
         let kind = ApiResource::erase::<ServiceAccount>(&());
         for Resource { namespace, spec, .. } in &self.resources {
             let name = spec["template"]["spec"]["serviceAccountName"].as_str();
             if let Some((namespace, name)) = namespace.as_ref().zip(name) {
                 // An account that we may not read gets the same note as one that is in no file.
-                self.accounts.extend(cluster.get_any(&kind, namespace, name).await.ok().flatten());
+                let found = cluster.get_any(&kind, namespace, name).await;
+                self.accounts.extend(found.into_iter().flat_map(|found| found.objects));
             }
         }
         Ok(())

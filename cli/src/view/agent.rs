@@ -7,7 +7,7 @@ use k8s_openapi::api::{
     coordination::v1::{Lease, LeaseSpec},
     core::v1::{Pod, PodSpec},
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, api::ApiResource};
 use startline_cluster::names::LEADER_LEASE;
 
 use crate::{
@@ -33,28 +33,22 @@ pub struct Agent {
 impl Agent {
     pub async fn read(cluster: &Cluster) -> Result<Self> {
         let namespace = &cluster.namespace;
-        let lease = async {
-            match cluster.get::<Lease>(LEADER_LEASE).await {
-                Ok(lease) => Ok(Ok(lease.and_then(|lease| lease.spec).unwrap_or_default())),
-                Err(error) => error.downcast::<Unreadable>().map(Err),
-            }
-        };
+        let leases = ApiResource::erase::<Lease>(&());
         let (lease, deployments, pods) = tokio::try_join!(
-            lease,
+            cluster.get_any::<Lease>(&leases, namespace, LEADER_LEASE),
             cluster.list::<Deployment>(namespace, AGENT),
             cluster.list::<Pod>(namespace, AGENT),
         )?;
-        let (mut unreadable, now) = (Vec::from_iter(lease.clone().err()), cluster.now());
+        let (mut unreadable, now) = (Vec::new(), cluster.now());
+        let lease =
+            lease.set_aside(&mut unreadable).pop().and_then(|it| it.spec).unwrap_or_default();
         let (deployments, pods) =
             (deployments.set_aside(&mut unreadable), pods.set_aside(&mut unreadable));
         let deployment = deployments.first();
         let pod = deployment.and_then(|it| it.spec.as_ref()?.template.spec.as_ref());
-        let leader = lease.map_err(|_| format!("its Lease {LEADER_LEASE} cannot be read"));
-        let leader = leader.and_then(|lease| {
-            holder(&lease, now).ok_or_else(|| {
-                let last = lease.renew_time.as_ref().map(|time| now.duration_since(time.0));
-                absence(namespace, deployment, &pods, last.filter(|it| !it.is_negative()).map(age))
-            })
+        let leader = holder(&lease, now).ok_or_else(|| {
+            let last = lease.renew_time.as_ref().map(|time| now.duration_since(time.0));
+            absence(namespace, deployment, &pods, last.filter(|it| !it.is_negative()).map(age))
         });
         Ok(Self {
             leader,

@@ -11,10 +11,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::ResourceExt;
-use startline_cluster::{READY, SCALING, ScaleSet, ScaleTarget, names};
+use startline_cluster::{CONFIGURED, READY, SCALING, ScaleSet, ScaleTarget, names};
 use startline_model::{
     Job, Phase, Reason, Stage, Target,
     routing::{self, Route},
+    ties::ties,
 };
 use startline_observe::{self as observe, SetView};
 use startline_planner::{Counts, Event, Install, Planner, Timing};
@@ -31,7 +32,7 @@ pub struct View {
     pub sets: Vec<Set>,
     pub targets: Vec<Target>,
     pub planner: Planner,
-    /// The objects that all of the above leaves out.
+    /// The objects that the above leaves out, or holds only in part.
     pub unreadable: Vec<Unreadable>,
 }
 
@@ -73,7 +74,11 @@ impl View {
         let (namespace, timing) = (namespace.clone(), Timing::default());
         let mut planner =
             Planner::new(Install { namespace: namespace.clone(), max_runners: None, timing });
-        let sets: Vec<_> = sets.into_iter().map(|set| (SetView::new(&set), set)).collect();
+        let read = |set: &ScaleSet| {
+            let odd = unreadable.iter().find(|it| it.is_set() && it.name == set.name_any());
+            SetView::with_faults(set, odd.map_or(&[], |odd| &odd.faults))
+        };
+        let sets: Vec<_> = sets.into_iter().map(|set| (read(&set), set)).collect();
         let targets: Vec<_> = targets.into_iter().map(Target::from).collect();
         let specs = sets.iter().flat_map(|(parts, _)| parts).map(|it| it.set.clone());
         let events = (specs.map(Event::SetApplied))
@@ -88,7 +93,10 @@ impl View {
         planner.reconcile(now);
 
         let sets = sets.into_iter().map(|(parts, set)| Set::new(set, parts, &planner)).collect();
-        Ok(Self { namespace, now, agent, sets, targets, planner, unreadable })
+        let mut view = Self { namespace, now, agent, sets, targets, planner, unreadable };
+        let mut ties = ties(view.holders());
+        view.sets.iter_mut().for_each(|set| set.warn(ties.remove(&set.name)));
+        Ok(view)
     }
 
     pub fn set(&self, name: &str) -> Option<&Set> {
@@ -101,8 +109,11 @@ impl View {
 
     /// The set that starts a runner for such a job. Of sets with one key, that is the key's holder.
     pub fn route(&self, host: &str, job: &Job) -> Option<&Set> {
-        let holds = |route: &&Route| self.planner.holder(&route.key) == Some(&route.name);
-        self.set(&routing::route(host, job, self.routes().filter(holds))?.name)
+        self.set(&routing::route(host, job, self.holders())?.name)
+    }
+
+    fn holders(&self) -> impl Iterator<Item = &Route> {
+        self.routes().filter(|route| self.planner.holder(&route.key) == Some(&route.name))
     }
 
     pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Target> {
@@ -125,6 +136,8 @@ impl Set {
     ) -> Self {
         let name = object.name_any();
         let report = planner.report(&name);
+        let among_sets = report.as_ref().and_then(|report| report.misconfiguration.clone());
+        let in_spec = parts.as_ref().ok().and_then(|parts| parts.misconfiguration.clone());
         let (mut counts, problem, hold) = match report {
             Some(report) => (report.counts, report.problem, report.hold),
             None => (Counts::default(), parts.as_ref().err().cloned(), None),
@@ -145,7 +158,19 @@ impl Set {
         if let Some(parts) = &mut parts {
             parts.set.route.broken |= problem.is_some();
         }
-        Self { name, parts, counts, problem, hold, warnings, object }
+        let mut set = Self { name, parts, counts, problem, hold, warnings, object };
+        set.warn(in_spec);
+        set.warn(among_sets);
+        set
+    }
+
+    /// Adds what we can see ourselves. `Configured` has room for one reason, and needs an agent.
+    fn warn(&mut self, found: Option<startline_model::Problem>) {
+        let is_new =
+            |it: &Problem| self.warnings.iter().all(|told| told.problem.reason != it.reason);
+        let problem = found.map(Problem::from).filter(is_new);
+        self.warnings
+            .extend(problem.map(|problem| Warning { condition: CONFIGURED.into(), problem }));
     }
 
     pub fn route(&self) -> Option<&Route> {

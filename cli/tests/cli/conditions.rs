@@ -83,11 +83,26 @@ async fn the_conditions_of_a_newer_agent_are_shown_under_their_own_names() {
 }
 
 #[tokio::test]
-async fn doctor_names_an_overflow_to_no_set_with_no_agent_running() {
+async fn doctor_names_each_way_in_which_a_set_is_misconfigured_with_no_agent_running() {
     let install = Install::new(&Cluster::shared().await).await;
-    install.apply(&set("spot", json!({"overflow": {"to": "on-demnd"}}))).await;
-    install.apply(&set("on-demand", json!({"overflow": {"to": "Spot"}}))).await;
+    let faults = json!({
+        "labels": ["linux", "spot"],
+        "overflow": {"to": "on-demnd"},
+        "schedules": [{"timeZone": "Europe/Berln", "minRunners": 1}],
+    });
+    install.apply(&set("spot", faults)).await;
+    let sound = json!({"labels": ["linux", "on-demand"], "overflow": {"to": "Spot"}});
+    install.apply(&set("on-demand", sound)).await;
+
     let report = json_of(startline_in(&install, &["doctor"])).await;
-    assert_has(&finding(&report, "Set spot", "warning", "OverflowTargetMissing"), &["on-demnd"]);
-    assert_eq!(report.to_string().matches("OverflowTargetMissing").count(), 1, "{report}");
+    for (check, reason, named) in [
+        ("Set spot", "OverflowTargetMissing", "on-demnd"),
+        ("Set spot", "InvalidSchedule", "Europe/Berln"),
+        ("Set spot", "AmbiguousLabels", "on-demand"),
+        ("Set on-demand", "AmbiguousLabels", "spot"),
+    ] {
+        assert_has(&finding(&report, check, "warning", reason), &[named]);
+    }
+    let count = |reason| report.to_string().matches(reason).count();
+    assert_eq!([count("OverflowTargetMissing"), count("AmbiguousLabels")], [1, 2], "{report}");
 }

@@ -103,7 +103,7 @@ async fn an_account_with_an_iam_role_is_kept_and_any_other_is_named() {
     _ = ci.request("POST", &path, &deep).await;
 
     let live = run(startline_in(&ci, &["import", "-o", "json"])).await;
-    assert_has(&live.stderr, &["/deep is left out: recursion limit"]);
+    assert_has(&live.stderr, &["/deep is left out: spec.template"]);
     for output in [import(&[with_role("ci"), set("ci")], &[]).await, live] {
         assert!(kept(&output));
         assert_has(&output.stderr, &[&format!("{name} is kept"), ROLE, "release deletes it"]);

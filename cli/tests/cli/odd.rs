@@ -58,8 +58,8 @@ async fn lenient_install() -> Install {
         install.request("PATCH", &path, &json!({"spec": {"versions": [version]}})).await.unwrap();
     }
     for odd in [
-        set("huge", json!({"priority": 9_999_999_999_u64, "labels": 1})),
-        target(3, "linux", "never"),
+        set("shapeless", json!({"labels": 1})),
+        merged(target(3, "linux", &now()), json!({"spec": {"jobId": "three"}})),
     ] {
         eventually("the open schema", async || install.try_apply(&odd).await.ok()).await;
     }
@@ -94,28 +94,31 @@ async fn what_cannot_be_read_is_named_and_the_rest_is_shown() {
 
     let page = ended(run(startline_in(&install, &["status"])).await, 1);
     let report = json_of(startline_in(&install, &["doctor"])).await;
-    for (kind, name, field) in [
-        ("ScaleSet", "huge", "spec.priority"),
-        ("ScaleSet", "deep", "recursion limit"),
-        ("ScaleTarget", "github.com-2", "spec.queued"),
-        ("ScaleTarget", "github.com-3", "spec.queued"),
-        ("Pod", "stamped", "metadata.managedFields[0].time"),
-        ("Lease", "stamped", "metadata.managedFields[0].time"),
+    for (kind, name, field, level) in [
+        ("ScaleSet", "huge", "spec.priority", "warning"),
+        ("ScaleSet", "shapeless", "spec.labels", "failed"),
+        ("ScaleTarget", "github.com-2", "spec.queued", "warning"),
+        ("ScaleTarget", "github.com-3", "spec.jobId", "failed"),
+        ("Pod", "stamped", "metadata.managedFields[0].time", "warning"),
+        ("Lease", "stamped", "metadata.managedFields[0].time", "warning"),
     ] {
-        assert_has(&page, &[&format!("{kind} {}/{name} cannot be read: {field}", install.name)]);
+        let title = format!("{kind} {}/{name} cannot be read", install.name);
+        assert_has(page.lines().find(|line| line.starts_with(&title)).unwrap_or(&title), &[field]);
         assert_has(
-            &finding(&report, &format!("{kind} {name}"), "failed", "ObjectUnreadable"),
+            &finding(&report, &format!("{kind} {name}"), level, "ObjectUnreadable"),
             &[field],
         );
     }
-    assert_has(&page, &["1 waiting", "\nlinux ", "acme/api"]);
+    assert_has(&finding(&report, "Set huge", "failed", "InvalidSpec"), &["spec.priority"]);
+    assert_has(&finding(&report, "Set deep", "failed", "InvalidTemplate"), &["nested too deeply"]);
+    assert_has(&page, &["2 waiting", "\nlinux ", "acme/api"]);
     finding(&report, "Agent", "ok", None);
 
     let explain =
-        async |id| ended(run(startline_in(&install, &["explain", id])).await, (id == "2").into());
+        async |id| ended(run(startline_in(&install, &["explain", id])).await, (id == "3").into());
     assert_has(
-        &explain("2").await,
-        &["ObjectUnreadable: Its ScaleTarget github.com-2", "spec.queued"],
+        &explain("3").await,
+        &["ObjectUnreadable: Its ScaleTarget github.com-3", "spec.jobId"],
     );
     assert_has(&explain("1").await, &["Set linux is starting", "/huge cannot be read"]);
 }
@@ -143,7 +146,7 @@ async fn extreme_times_are_shown_and_prove_no_leader() {
 }
 
 #[tokio::test]
-async fn a_secret_that_cannot_be_read_is_named_and_never_quoted() {
+async fn a_secret_with_an_odd_field_is_still_tried_and_never_quoted() {
     let install = Install::new(&Cluster::shared().await).await;
     install
         .apply(&set(

@@ -11,7 +11,7 @@ use startline_model::Reason;
 use crate::{assert_has, explained, finding, json_of, startline_in, with_image, words};
 
 /// The reasons that need more than a set of their own, and the tests below that have them.
-const APART: [&str; 9] = [
+const APART: [&str; 15] = [
     "AtInstallCap",
     "QuotaExceeded",
     "RateLimited",
@@ -19,9 +19,16 @@ const APART: [&str; 9] = [
     "RunnersOffline",
     "ClusterRefused",
     "Duplicate",
+    "WaitingForAdmission",
     // These two hold no job: see `doctor.rs` and `basics.rs`.
     "CredentialsExposed",
     "CrdOutdated",
+    // Nor do these. `conditions.rs` has the first three, and shows that any other is passed on.
+    "InvalidSchedule",
+    "OverflowTargetMissing",
+    "AmbiguousLabels",
+    "ScopeMoved",
+    "RunnersLeftBehind",
 ];
 
 /// A reason, a spec that has it, and a part of the advice.
@@ -236,4 +243,14 @@ async fn a_rate_limit_is_named_with_its_end() {
         "warning",
         "RateLimited",
     );
+}
+
+#[tokio::test]
+async fn a_pod_behind_a_scheduling_gate_waits_for_admission() {
+    let world = World::new().await;
+    world.node.set(Conduct::Unschedulable);
+    let gates = json!({"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]});
+    world.add_set("linux", json!({"template": {"spec": gates}})).await;
+    let said = explained(&world, world.queue(&["linux"]), "WaitingForAdmission").await;
+    assert_has(&said, &["wait for admission"]);
 }
