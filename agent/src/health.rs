@@ -5,15 +5,13 @@ use std::sync::{Arc, atomic::Ordering};
 use anyhow::Context as _;
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
-use tokio::net::TcpListener;
 
 use crate::context::Context;
 
 /// Serves in the background for as long as the process runs.
-pub async fn serve(context: Arc<Context>) -> anyhow::Result<()> {
+pub fn serve(context: Arc<Context>) -> anyhow::Result<()> {
     let address = context.settings.listen;
-    let listener = TcpListener::bind(address)
-        .await
+    let listener = startline_process::listen(address)
         .with_context(|| format!("cannot listen on {address}; change STARTLINE_LISTEN"))?;
     tracing::info!(address = %listener.local_addr()?, "listening");
     let routes = Router::new()

@@ -223,6 +223,12 @@ impl Leadership {
             self.context.metrics.rate(&account.secret, &rate);
             self.handle(Event::RateObserved { credential: &account.budget, rate });
         }
+        if let Some((access, set)) =
+            access.zip(outcome.key().and_then(|key| self.planner.holder(key)))
+        {
+            let moved_to = access.accounts.iter().find_map(|account| account.client.moved_to());
+            self.statuses.scope_moved(set, moved_to.map(|url| url.to_string()));
+        }
         self.handle(Event::StepFinished(outcome));
     }
 

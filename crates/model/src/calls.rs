@@ -124,11 +124,11 @@ calls! {
     WriteStatus: "write a set's status",             Agent,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     Elect: "read or write the leader's Lease",       Agent,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     StopAgent: "scale the agent to 0",               Agent,  [Name   Name   Name   Name   Name   Name   Name   Name   Accept];
-    FindGroup: "read the runner groups",             Starts, [Name   Retry  Never  Wait   Never  Retry  Retry  Name   Name];
+    FindGroup: "read the runner groups",             Starts, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
     Register: "register runners",                    Starts, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
-    LookUp: "read a runner",                         Upkeep, [Name   Retry  Never  Wait   Never  Retry  Retry  Name   Accept];
-    Deregister: "deregister runners",                Upkeep, [Name   Accept Never  Wait   Never  Retry  Retry  Name   Accept];
-    ListRunners: "list the runners",                 Upkeep, [Name   Retry  Never  Wait   Never  Retry  Retry  Name   Name];
+    LookUp: "read a runner",                         Upkeep, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
+    Deregister: "deregister runners",                Upkeep, [Name   Accept Never  Wait   Never  Retry  Retry  Name   Name];
+    ListRunners: "list the runners",                 Upkeep, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
 }
 
 impl ApiCall {

@@ -9,6 +9,7 @@ use startline_cluster::{ScaleSet, ScaleTarget};
 use startline_harness::repository;
 use startline_model::{
     Stage,
+    calls::{Answer, ApiCall, Harm, Reaction},
     schedule::{Bounds, Timetable},
 };
 
@@ -94,4 +95,26 @@ fn the_architecture_page_names_only_files_that_exist() {
         let is_it = |file: &str| file == name || file.ends_with(&format!("/{name}"));
         assert!(files.lines().any(is_it), "there is no {name}");
     }
+}
+
+#[test]
+fn the_faults_page_has_the_table_of_calls() {
+    let row = |call: &ApiCall| {
+        let shown_in = match call.harm() {
+            Harm::Starts => "`Ready`",
+            Harm::Drains => "`DrainsGuarded`",
+            Harm::Upkeep => "`Maintained`",
+            Harm::Agent => "the log",
+        };
+        let cells = Answer::ALL.map(|answer| match call.reaction(answer) {
+            Reaction::Name => "name",
+            Reaction::Retry => "retry",
+            Reaction::Wait => "wait",
+            Reaction::Accept => "accept",
+            Reaction::Never => "-",
+        });
+        format!("| `{}`: {} | {shown_in} | {} |\n", call.as_str(), call.what(), cells.join(" | "))
+    };
+    let table: String = ApiCall::ALL.iter().map(row).collect();
+    assert!(read("docs/faults.md").contains(&format!("---|\n{table}\n")), "it should be:\n{table}");
 }
