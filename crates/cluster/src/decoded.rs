@@ -3,7 +3,7 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use kube::{Resource, api::ObjectMeta};
+use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, ser::Error};
 use serde_json::{Value, value::RawValue};
 use serde_path_to_error::Segment;
@@ -97,6 +97,14 @@ fn shallow(json: &RawValue, depth: usize) -> Value {
     }
 }
 
+impl<K: Resource> Decoded<K> {
+    /// The object's name and its first fault, if it has one.
+    pub fn complaint(&self) -> Option<String> {
+        let (namespace, name) = (self.namespace().unwrap_or_default(), self.name_any());
+        Some(format!("{namespace}/{name} is unusable: {}", self.faults.first()?))
+    }
+}
+
 impl<K> From<K> for Decoded<K> {
     fn from(object: K) -> Self {
         Self { object: Ok(object), faults: Vec::new() }
@@ -145,7 +153,7 @@ impl<K: Resource> Resource for Decoded<K> {
 
 #[cfg(test)]
 mod tests {
-    use kube::{ResourceExt, core::ObjectList};
+    use kube::core::ObjectList;
     use serde_json::json;
 
     use super::*;

@@ -172,6 +172,10 @@ impl Jobs {
         self.entries = entries;
     }
 
+    pub fn set_count(&self) -> usize {
+        self.destinations.len()
+    }
+
     pub fn unrouted(&self) -> usize {
         self.unrouted
     }

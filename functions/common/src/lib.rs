@@ -10,7 +10,6 @@ mod deprecated;
 mod eks;
 mod error;
 mod invocation;
-pub mod list;
 pub mod logging;
 pub mod metrics;
 mod moment;

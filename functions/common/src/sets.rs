@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::ResourceExt;
 use kube::api::ListParams;
-use startline_cluster::ScaleSet;
+use kube::{Api, ResourceExt};
+use startline_cluster::{Decoded, ScaleSet};
 use startline_model::GithubUrl;
 use startline_model::routing::Route;
 use tokio::time::timeout;
 
-use crate::{Cached, Cluster, Moment, ServiceError, list};
+use crate::{Cached, Cluster, Moment, ServiceError};
 
 /// The timeout of a list. If one namespace hangs, there is still time to store a job in another.
 const LIST_DEADLINE: Duration = Duration::from_millis(4500);
@@ -46,7 +46,7 @@ impl Sets {
     async fn list(&self, cluster: &Cluster) -> Result<Listing, ServiceError> {
         let what = format!("list the ScaleSets in namespace {}", self.namespace);
         let list = cluster.call(&what, |client| async {
-            list::page(client, &self.namespace, &ListParams::default()).await
+            Api::namespaced(client, &self.namespace).list(&ListParams::default()).await
         });
         let list = timeout(LIST_DEADLINE, Box::pin(list)).await;
         Ok(Listing::of(list.map_err(|_| Cluster::no_answer(&what, LIST_DEADLINE))??.items))
@@ -55,11 +55,12 @@ impl Sets {
 
 impl Listing {
     /// Sorts the sets into usable and unusable, so that one invalid set does not block the others.
-    fn of(items: Vec<Result<ScaleSet, String>>) -> Self {
+    /// One with an odd field still gets its jobs, since the agent may well run them.
+    fn of(items: Vec<Decoded<ScaleSet>>) -> Self {
         let (mut routes, mut moved) = (Vec::new(), Vec::new());
-        let mut unusable: Vec<_> =
-            items.iter().filter_map(|it| it.as_ref().err().cloned()).collect();
-        let sets: Vec<_> = items.into_iter().flatten().collect();
+        let unreadable = items.iter().filter(|item| item.object.is_err());
+        let mut unusable: Vec<_> = unreadable.filter_map(Decoded::complaint).collect();
+        let sets: Vec<_> = items.into_iter().filter_map(|item| item.object.ok()).collect();
         for set in &sets {
             match set.route() {
                 Ok(route) => {

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use kube::{ResourceExt, api::ListParams};
+use kube::{Api, ResourceExt, api::ListParams};
 use parking_lot::Mutex;
-use startline_cluster::{ScaleTarget, targets};
-use startline_function::{Placement, ServiceError, Store, list};
+use startline_cluster::{Decoded, ScaleTarget, targets};
+use startline_function::{Placement, ServiceError, Store};
 use startline_model::{Fact, JobRef, Stored, Target, routing};
 
 use crate::check::Update;
@@ -41,22 +41,25 @@ impl<'a> Targets<'a> {
         let what = format!("list the ScaleTargets in namespace {namespace}");
         let (mut params, mut odd) = (ListParams::default().limit(PAGE), Vec::new());
         loop {
-            let list = |client| list::page::<ScaleTarget>(client, namespace, &params);
+            let list = async |client| {
+                Api::<Decoded<ScaleTarget>>::namespaced(client, namespace).list(&params).await
+            };
             let page = self.store.cluster().call(&what, list).await?;
             for item in page.items {
-                match item {
+                let complaint = item.complaint();
+                match item.object.ok().filter(|_| complaint.is_none()) {
                     // What we learned of its job would be written to another object.
-                    Ok(object) if object.name_any() != object.spec.0.job_ref().target_name() => {
+                    Some(object) if object.name_any() != object.spec.0.job_ref().target_name() => {
                         let name = object.name_any();
                         odd.push(format!(
                             "{namespace}/{name} is not named after its host and jobId"
                         ));
                     }
-                    Ok(object) => self.cache(namespace, object.into()),
-                    Err(cause) => odd.push(cause),
+                    Some(object) => self.cache(namespace, object.into()),
+                    None => odd.extend(complaint),
                 }
             }
-            match page.next {
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(&token),
                 None => return Ok(odd),
             }

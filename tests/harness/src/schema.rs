@@ -30,7 +30,9 @@ const TEXTS: [&str; 24] = [
     "dind",
     "runner",
 ];
-const TIMES: [&str; 6] = [
+const TIMES: [&str; 8] = [
+    "0000-01-01T00:00:00+23:59",
+    "9999-12-28T23:59:59.999999999-23:59",
     "0000-01-01T00:00:00Z",
     "1969-12-31T23:59:59Z",
     "2026-01-01T00:00:00.999999999999+23:59",
@@ -55,7 +57,11 @@ pub fn value_of(schema: &Value, rng: &mut Rng) -> Value {
                 .clamp(bound("minimum").unwrap_or(i64::MIN), bound("maximum").unwrap_or(i64::MAX))
                 .into()
         }
-        Some("string") if schema["format"] == "date-time" => TIMES[rng.usize(..TIMES.len())].into(),
+        // The last few are more often refused than not, and one refusal costs a whole object.
+        Some("string") if schema["format"] == "date-time" => {
+            let choices = if rng.u8(..4) == 0 { TIMES.len() } else { 4 };
+            TIMES[rng.usize(..choices)].into()
+        }
         Some("string") => {
             let text = TEXTS[rng.usize(..TEXTS.len())].repeat([1, 1, 1, 500][rng.usize(..4)]);
             let most = bound("maxLength").unwrap_or(i64::MAX) as usize;

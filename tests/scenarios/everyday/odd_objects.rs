@@ -70,17 +70,23 @@ async fn an_object_that_cannot_be_decoded_is_named_and_stops_nothing_else() {
     let refusal = world.try_apply(&scale_set(&world.github, "odd", too_large.clone())).await;
     assert_says(&refusal.unwrap_err().to_string(), &["spec.priority", "2147483647"]);
 
-    // The released CRD has no such bound, and Helm never upgrades a CRD.
-    let mut released = crd(&world, "scalesets").await;
-    let priority = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/priority";
-    *released.pointer_mut(priority).unwrap() = json!({"type": "integer", "format": "int32"});
-    world.request("PUT", &format!("{CRDS}/scalesets.startline.dev"), &released).await.unwrap();
-    let odd_set = scale_set(&world.github, "odd", too_large);
-    eventually("the old schema", async || world.try_apply(&odd_set).await).await;
+    // The released CRDs have no such bounds, and Helm never upgrades a CRD.
+    for (plural, field, schema) in [
+        ("scalesets", "priority", json!({"type": "integer", "format": "int32"})),
+        ("scaletargets", "queued/properties/at", json!({"type": "string", "format": "date-time"})),
+    ] {
+        let mut released = crd(&world, plural).await;
+        let spec = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
+        *released.pointer_mut(&format!("{spec}/{field}")).unwrap() = schema;
+        world.request("PUT", &format!("{CRDS}/{plural}.startline.dev"), &released).await.unwrap();
+    }
     let queued = json!({"repository": "acme/api", "labels": ["nowhere"], "at": TOO_LATE});
-    world
-        .apply(&target("github.com-7", json!({"host": "github.com", "id": 7, "queued": queued})))
-        .await;
+    for odd in [
+        scale_set(&world.github, "odd", too_large),
+        target("github.com-7", json!({"host": "github.com", "jobId": 7, "queued": queued})),
+    ] {
+        eventually("the old schema", async || world.try_apply(&odd).await).await;
+    }
     let stamp = json!([{"manager": "a", "operation": "Update", "apiVersion": "v1", "time": TOO_LATE,
         "fieldsType": "FieldsV1", "fieldsV1": {"f:metadata": {"f:labels": {}}}}]);
     world.patch("secrets", "github", &json!({"metadata": {"managedFields": stamp}})).await;
@@ -134,7 +140,7 @@ async fn whatever_the_schemas_admit_is_survived() {
         }
         let mut spec = schema::value_of(&targets["spec"], &mut rng);
         if index % 3 != 0 {
-            spec = merged(spec, json!({"host": "github.com", "id": index}));
+            spec = merged(spec, json!({"host": "github.com", "jobId": index}));
         }
         _ = world.try_apply(&target(&format!("github.com-{index}"), spec)).await;
     }

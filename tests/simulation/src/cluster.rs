@@ -70,6 +70,7 @@ impl World {
             target.stored.stages.insert(fact.stage, self.now);
         }
         target.record.reading = reading.or(target.record.reading);
+        let target = Target::new(target.record, target.stored);
         if before != Some(&target) {
             self.say(format_args!("target {job} is {:?}", target.record.phase()));
             let version = self.cluster.next_version();

@@ -76,7 +76,11 @@ impl Audit {
     /// Asks for the list if an audit is due, and says whether it did. The set must then
     /// [`Audit::join`] it.
     pub fn request(&self, setup: &Setup, has_nothing_left: bool, cx: &mut Context) -> bool {
-        let is_needed = !self.is_clean && setup.lease().claim().is_some();
+        // A set with nothing to audit still asks now and then, to learn of a scope that has moved.
+        let rounds = i32::try_from(cx.jobs().set_count() / 2).unwrap_or(i32::MAX).clamp(5, 1440);
+        let idle_until = self.asked_at + cx.install().timing.audit_interval * rounds;
+        let is_needed = setup.lease().claim().is_some()
+            && (!self.is_clean || (setup.spec().is_some() && cx.clock().reached(idle_until)));
         if !is_needed || setup.credentials().working().is_empty() || self.is_in_flight() {
             return false;
         }

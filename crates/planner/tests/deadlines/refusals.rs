@@ -126,6 +126,13 @@ fn a_list_that_fails_is_soon_named_and_stays_so_between_audits() {
 }
 
 #[test]
+fn a_set_without_runners_still_hears_from_github_every_five_minutes() {
+    let mut rig = Rig::new(0, None);
+    rig.run_to(700);
+    assert_eq!(rig.calls_of(ApiCall::ListRunners), [0, 300, 600]);
+}
+
+#[test]
 fn targets_that_cannot_be_deleted_cost_one_call_per_backoff() {
     let mut rig = failing(ApiCall::DeleteTarget, denied(), 0);
     (1..=100).for_each(|id| rig.job(id, Stage::Completed, None));

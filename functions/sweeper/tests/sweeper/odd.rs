@@ -56,7 +56,7 @@ async fn odd_objects_are_named_and_the_rest_are_swept() {
     let lost = rig.lose_job("acme/api").await;
 
     let off = rig.sweep().await["off"].to_string();
-    for odd in [&name(edited), "by-hand", "blank", "deep"] {
+    for odd in [&name(edited), "by-hand", "blank"] {
         assert!(off.contains(&format!("{}/{odd} is ", rig.name)), "{odd} is not in {off}");
     }
     assert!(rig.get("scaletargets", &name(ahead)).await.unwrap()["spec"]["completed"].is_object());

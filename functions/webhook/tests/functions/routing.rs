@@ -158,8 +158,9 @@ async fn a_malformed_set_is_named_and_spoils_no_other() {
 
     let webhook = Webhook::server(function(&[&install])).await;
     webhook.send(&Delivery::job("queued", 1)).await.is(200, "stored");
-    let answer = webhook.send(&Delivery::job("queued", 2).with("labels", ["odd"])).await;
-    answer.is(200, "ignored").says("blank is unusable").says("odd is unusable");
+    webhook.send(&Delivery::job("queued", 2).with("labels", ["odd"])).await.is(200, "stored");
+    let answer = webhook.send(&Delivery::job("queued", 3).with("labels", ["other"])).await;
+    answer.is(200, "ignored").says("blank is unusable");
 }
 
 #[tokio::test]
