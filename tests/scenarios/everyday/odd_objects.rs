@@ -130,22 +130,31 @@ async fn whatever_the_schemas_admit_is_survived() {
         (schema_of(&world, "scalesets").await, schema_of(&world, "scaletargets").await);
     let mut rng = Rng::with_seed(12);
 
-    for index in 0..60 {
+    // The CRDs' rules refuse some, so each is tried a few times.
+    for index in 0..40 {
         let name = format!("odd-{index}");
-        if world.try_apply(&generated_set(&world, &name, &sets["spec"], &mut rng)).await.is_ok() {
-            let status = json!({"status": schema::value_of(&sets["status"], &mut rng)});
-            _ = world
-                .request("PATCH", &format!("{}/{name}/status", world.path("scalesets")), &status)
-                .await;
+        for _ in 0..20 {
+            if world.try_apply(&generated_set(&world, &name, &sets["spec"], &mut rng)).await.is_ok()
+            {
+                break;
+            }
         }
-        let mut spec = schema::value_of(&targets["spec"], &mut rng);
-        if index % 3 != 0 {
-            spec = merged(spec, json!({"host": "github.com", "jobId": index}));
+        let status = json!({"status": schema::value_of(&sets["status"], &mut rng)});
+        _ = world
+            .request("PATCH", &format!("{}/{name}/status", world.path("scalesets")), &status)
+            .await;
+        for _ in 0..20 {
+            let mut spec = schema::value_of(&targets["spec"], &mut rng);
+            if index % 4 != 0 {
+                spec = merged(spec, json!({"host": "github.com", "jobId": index}));
+            }
+            if world.try_apply(&target(&format!("github.com-{index}"), spec)).await.is_ok() {
+                break;
+            }
         }
-        _ = world.try_apply(&target(&format!("github.com-{index}"), spec)).await;
     }
     let (sets, targets) = (world.list("scalesets").await, world.list("scaletargets").await);
-    assert!(sets.len() > 40 && targets.len() > 30, "{} and {}", sets.len(), targets.len());
+    assert_eq!((sets.len(), targets.len()), (41, 41));
 
     the_rest_works(&world).await;
 

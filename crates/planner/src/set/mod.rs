@@ -558,7 +558,8 @@ impl ScaleSet {
             runners.of(Group::RateLimited).filter_map(|it| it.registration().rate_limited_until());
         let limited =
             limited.min().or(setup.credentials().rate_limited_until()).map(Throttle::RateLimit);
-        let hold = (self.breaker.quota_problem().filter(|_| demand.lacks_runners()).cloned())
+        let needs_room = demand.lacks_runners() || runners.count(Group::Unstored) > 0;
+        let hold = (self.breaker.quota_problem().filter(|_| needs_room).cloned())
             .or_else(|| status::unschedulable(runners))
             .or_else(|| status::gated(runners))
             .or_else(|| runners.of(Group::Slow).next().map(|it| status::slow_start(it.name())))

@@ -36,6 +36,14 @@ fn a_secret_that_is_refused_keeps_its_config_and_costs_no_second_registration() 
 }
 
 #[test]
+fn a_full_quota_of_pods_or_secrets_holds_jobs_up_and_breaks_no_set() {
+    for call in [ApiCall::CreatePod, ApiCall::CreateSecret] {
+        let rig = failing(call, Problem::new(Reason::QuotaExceeded, "full").into(), 1);
+        assert_eq!(rig.reasons(), (None, Some(Reason::QuotaExceeded)), "{call:?}");
+    }
+}
+
+#[test]
 fn a_burst_whose_secrets_are_refused_registers_only_its_first_few() {
     let mut rig = Rig::new(0, None);
     rig.job(1, Stage::Queued, None);

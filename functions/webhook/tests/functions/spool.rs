@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use startline_aws_double::{AwsDouble, Call};
 use startline_github_double::JobSpec;
-use startline_harness::{Emulator, FunctionUrl, Link, World, eventually};
+use startline_harness::{Emulator, FunctionUrl, Link, World, eventually, throughout};
 
 use crate::rig::{
     Account, Delivery, SECRET, Webhook, function, install, redrive_function, sample, target,
@@ -28,6 +28,16 @@ async fn drain(aws: &AwsDouble, redrive: &Emulator) {
 
 #[tokio::test]
 async fn every_job_runs_after_the_cluster_was_away() {
+    every_job_runs_after_an_outage(Duration::ZERO).await;
+}
+
+#[tokio::test]
+#[ignore = "takes eleven minutes"]
+async fn every_job_runs_after_the_cluster_was_away_for_ten_minutes() {
+    every_job_runs_after_an_outage(Duration::from_mins(10)).await;
+}
+
+async fn every_job_runs_after_an_outage(length: Duration) {
     let world = World::setup().without_agent().start().await;
     let (link, account) = (Link::to(&world.cluster).await, Account::with(&world.cluster).await);
     let Account { aws, eks } = &account;
@@ -48,8 +58,11 @@ async fn every_job_runs_after_the_cluster_was_away() {
     world.github.cancel(world.queue(&["linux"]));
     world.github.finish(earlier);
     world.github.delivered().await;
-    aws.redrive(async |event| redrive.invoke(&event).await).await;
-    assert_eq!(aws.queued().len(), 11, "nine were queued and two completed");
+    throughout(length, "nine queued and two completed jobs on the spool", async || {
+        aws.redrive(async |event| redrive.invoke(&event).await).await;
+        aws.queued().len() == 11
+    })
+    .await;
 
     link.restore();
     eks.set_away(false);
