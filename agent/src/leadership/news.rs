@@ -33,7 +33,8 @@ impl Leadership {
         tracing::warn!(kind = object.kind, name = object.name, "{message}");
         // A set says so in its status, and the agent may record no Events where the pods are.
         if object.kind.as_deref() == Some("ScaleTarget") {
-            let note = self.statuses.warn_about(object, "ObjectUnreadable", &message, self.clock.now());
+            let note =
+                self.statuses.warn_about(object, "ObjectUnreadable", &message, self.clock.now());
             self.record_events(note);
         }
     }

@@ -32,6 +32,8 @@ pub struct Credentials {
     verdict: Verdict,
     /// Some check has had a clear answer.
     were_tried: bool,
+    /// The last such answer was about an earlier spec.
+    predate_spec: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -80,6 +82,14 @@ impl Credentials {
 
     pub fn try_begin_check(&mut self, clock: &mut Clock) -> bool {
         (self.verdict != Verdict::Verified || self.warning.is_some()) && self.check.try_begin(clock)
+    }
+
+    pub fn predate_spec(&self) -> bool {
+        self.predate_spec
+    }
+
+    pub fn spec_changed(&mut self) {
+        self.predate_spec = self.were_tried;
     }
 
     /// Asks for a new check at once.
@@ -141,6 +151,7 @@ impl Credentials {
         self.rate_limited_until = None;
         let Some(error) = error else {
             (self.verdict, self.problem, self.were_tried) = (Verdict::Verified, None, true);
+            self.predate_spec = false;
             self.check.succeeded();
             return self.check.repeat_at(now + MAX_RECHECK);
         };
@@ -150,6 +161,6 @@ impl Credentials {
             _ if lasting.is_none() => return,
             _ => self.problem = lasting,
         }
-        self.were_tried = true;
+        (self.were_tried, self.predate_spec) = (true, false);
     }
 }

@@ -293,6 +293,7 @@ impl ScaleSet {
     pub fn replace_spec(&mut self, spec: Option<Set>) -> bool {
         let is_new = self.setup.spec() != spec.as_ref();
         if self.setup.replace_spec(spec) {
+            self.setup.credentials_mut().spec_changed();
             self.recheck();
         }
         is_new
@@ -568,7 +569,7 @@ impl ScaleSet {
             .or_else(|| status::stalled(queue));
         Report {
             key: key.clone(),
-            settled: problem.is_some() || self.was_tried(),
+            settled: (problem.is_some() || self.was_tried()) && !self.awaits_check(),
             problem,
             hold,
             warning: setup.credentials().warning().cloned(),
@@ -584,6 +585,11 @@ impl ScaleSet {
     /// Why the set starts no runners, or only a probe now and then.
     fn problem(&self) -> Option<Problem> {
         self.setup.problem().or_else(|| self.breaker.problem().cloned())
+    }
+
+    /// Helm and Flux take a status for the verdict on an edit, so it must not repeat an earlier one.
+    fn awaits_check(&self) -> bool {
+        self.setup.policy().is_some() && self.setup.credentials().predate_spec()
     }
 
     fn was_tried(&self) -> bool {

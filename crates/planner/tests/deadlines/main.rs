@@ -1,6 +1,7 @@
 //! The planner's waits at their real lengths, to the second.
 
 mod clock;
+mod edits;
 mod exits;
 mod gates;
 mod refusals;

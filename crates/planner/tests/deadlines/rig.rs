@@ -258,6 +258,10 @@ impl Rig {
     fn fail(&mut self, step: Step, error: CallError) -> Outcome {
         match step {
             Step::WriteBudget { key, .. } => Outcome::BudgetWritten { key, result: Err(error) },
+            Step::Check { key, .. } => Outcome::Checked {
+                key,
+                result: Checked { setback: Some(error), ..Checked::default() },
+            },
             Step::Audit { key, ticket } => Outcome::Audited { key, ticket, result: Err(error) },
             Step::DeleteTarget { job, .. } => {
                 let (call, began) = (ApiCall::DeleteTarget, self.now);

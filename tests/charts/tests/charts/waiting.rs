@@ -40,7 +40,7 @@ async fn helm_waits_for_a_missing_secret_and_succeeds_once_it_is_there() {
 }
 
 #[tokio::test]
-async fn a_mistake_in_the_spec_ends_the_wait_at_once_and_its_fix_clears_that() {
+async fn a_mistake_ends_the_wait_at_once_and_each_upgrade_is_judged_by_itself() {
     let world = World::new().await;
     let typo = json!({"template": {"spec": {"containers": [{"name": "runner", "resorces": {}}]}}});
     let error = install_and_wait(&world, "linux", typo, "1h").await.failure();
@@ -48,4 +48,7 @@ async fn a_mistake_in_the_spec_ends_the_wait_at_once_and_its_fix_clears_that() {
 
     install_and_wait(&world, "linux", json!({"maxRunners": 3}), "1m").await.success();
     assert!(!world.status("linux").await["conditions"].to_string().contains("Stalled"));
+
+    let broken = json!({"githubConfigSecret": "absent"});
+    assert!(install_and_wait(&world, "linux", broken, "3s").await.failure().contains("not ready"));
 }
