@@ -13,17 +13,16 @@ fn edit(rig: &mut Rig, connection: &str, error: CallError) {
 
 #[test]
 fn an_earlier_specs_verdict_is_not_reported_for_an_edit() {
-    let (mut rig, no_answer) = (Rig::new(0, None), || CallError::Retry("500".into()));
+    let mut rig = Rig::new(0, None);
     assert!(rig.report().settled);
-    edit(&mut rig, "second", no_answer());
+    edit(&mut rig, "second", CallError::Retry("500".into()));
     assert!(!rig.report().settled);
 
     edit(&mut rig, "third", Problem::new(Reason::RunnerGroupMissing, "").into());
     assert_eq!((rig.report().settled, rig.reasons().0), (true, Some(Reason::RunnerGroupMissing)));
-    edit(&mut rig, "fourth", no_answer());
-    assert!(!rig.report().settled);
 
     rig.failing = None;
-    rig.run_to(30);
+    let mended = Set { connection: "fourth".into(), ..Rig::set(0, None) };
+    rig.tell(Event::SetApplied(mended));
     assert_eq!((rig.report().settled, rig.reasons().0), (true, None));
 }

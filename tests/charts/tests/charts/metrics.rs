@@ -137,11 +137,14 @@ async fn every_metric_and_label_in_use_is_served_and_every_served_one_is_documen
     let mut queries = dashboard_queries().await;
     queries.extend(each(&rules(&[]).await, "expr").into_iter().map(String::from));
 
-    // Some series exist only once there is a job, a problem and a failure.
+    // Some series exist only once there is a job, a problem, a failure and an odd object.
     let world = World::new().await;
     world.add_set("linux", json!({})).await;
     let job = world.queue(&["linux"]);
     world.running(job).await;
+    let claim = world.claims().await.remove(0);
+    let too_late = json!({"spec": {"acquireTime": "9999-12-31T23:59:59.000000Z"}});
+    world.patch("leases", &claim, &too_late).await;
     world.apply_set("broken", json!({"githubConfigSecret": "none"})).await;
     world.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "full"}, "spec": {"hard": {"pods": "0"}}})).await;
     eventually("the quota", async || {
