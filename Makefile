@@ -48,7 +48,8 @@ flakes: tools build ## Run the scenarios RUNS times under load, and sum up the f
 	  --no-fail-fast -- --test-threads=$(TEST_THREADS) $(ONLY)
 
 soak: ## Simulate a million jobs with every kind of fault, on a virtual clock
-	cargo run --locked --release -p startline-simulation -- soak
+	cargo build --locked --workspace --release --bin startline-simulation
+	target/release/startline-simulation soak
 
 chaos: tools build ## Run 2,000 jobs while processes are killed and deliveries dropped; SEED=n
 	cargo test --locked --workspace --test crowds -- --ignored --nocapture chaos
