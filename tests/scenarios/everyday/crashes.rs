@@ -57,15 +57,20 @@ async fn die_after(world: &World, link: &Link, call: Call, cause: impl FnOnce())
 async fn while_starting(call: Call) {
     let (world, link) = prepare().await;
     let mut job = 0;
+    // An audit can see a runner busy before its job's delivery arrives, and the set then starts one
+    // more. So the pods that the crash cost are counted before the job is handed out.
+    world.github.pause_dispatch();
 
     die_after(&world, &link, call, || job = world.queue(&["linux"])).await;
 
+    world.idle_runners(1).await;
+    let before_the_job = world.node.journal();
+    world.github.resume_dispatch();
     world.running(job).await;
     world.github.finish(job);
     world.at_rest().await;
     // A pod that was left without a config makes way for another, and never runs.
-    let journal = world.node.journal();
-    let pods = journal.created();
+    let (journal, pods) = (world.node.journal(), before_the_job.created());
     let started = pods.iter().filter(|pod| journal.has(pod, Happening::Started));
     assert!(pods.len() <= 2 && started.count() == 1, "{:?}", journal.entries);
 }
