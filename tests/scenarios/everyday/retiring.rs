@@ -32,13 +32,15 @@ async fn is_held(world: &World, pod: &str) {
     let metadata = async || world.pod(pod).await["metadata"].take();
     eventually("its deletion", async || metadata().await["deletionTimestamp"].is_string()).await;
     assert!(metadata().await["labels"]["startline.dev/retiring"].is_string());
-    let lookup = format!("/runners/{}?", world.github.runner(pod).unwrap().id);
-    assert!(!world.github.calls_to("GET", &lookup).is_empty());
+    let by_id = format!("/runners/{}?", world.github.runner(pod).unwrap().id);
+    // A process that did not register the runner, such as the drain hook, finds it by its name.
+    let lookups = [by_id.clone(), format!("&name={pod}")];
+    assert!(lookups.iter().any(|it| !world.github.calls_to("GET", it).is_empty()));
 
     assert_eq!(evict(world, pod).await.0, 201);
     throughout(seconds(7), "the whole grace, and its registration", async || {
         metadata().await["deletionGracePeriodSeconds"] == 432_000
-            && world.github.calls_to("DELETE", &lookup).is_empty()
+            && world.github.calls_to("DELETE", &by_id).is_empty()
     })
     .await;
 }
