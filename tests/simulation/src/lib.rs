@@ -75,7 +75,8 @@ mod tests {
     #[test]
     fn every_promise_holds_under_every_fault() {
         let mut tally = Tally::default();
-        for seed in 0..24 {
+        // The last is the first seed in which GitHub refuses a deregistration.
+        for seed in (0..24).chain([46]) {
             tally.add(&run(seed, 150).unwrap_or_else(|broken| panic!("{broken}")));
         }
         let faults = [
