@@ -130,7 +130,9 @@ impl Planner {
     pub fn reconcile(&mut self, now: Timestamp) -> Vec<Step> {
         let mut steps = Vec::new();
         self.queue.advance_to(now);
-        loop {
+        // The second round is for a change at the install's cap. A third waits for the next call,
+        // so that no state of the sets can keep this one from returning.
+        for _ in 0..2 {
             self.update_routes(now);
             self.queue.add(self.jobs.take_changed());
             while let Some(key) = self.queue.pop() {

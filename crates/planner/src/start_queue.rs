@@ -70,7 +70,7 @@ impl StartQueue {
             let Some(set) = sets.get_mut(&key) else { continue };
             let throttle = match (room > 0).then(|| set.start_runner(cx)) {
                 None => {
-                    self.is_at_cap |= set.demand().has_jobs_without_runner();
+                    self.is_at_cap |= set.demand().needs_room_under_install_cap();
                     Some(Throttle::InstallCap)
                 }
                 Some(Err(Wait::Until(time))) => Some(Throttle::RateLimit(time)),

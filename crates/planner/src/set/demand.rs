@@ -32,7 +32,9 @@ pub struct OtherSets {
 pub struct Demand {
     /// Runners that jobs need.
     for_jobs: usize,
-    /// Those and the idle ones to keep ready.
+    /// How many of those the set may have while jobs wait for the install's cap.
+    at_install_cap: usize,
+    /// `for_jobs` and the idle runners to keep ready, unless jobs wait for that cap.
     wanted: usize,
     max: Option<usize>,
     live: usize,
@@ -85,9 +87,10 @@ impl Demand {
         // A broken set gets no jobs, so it needs a runner of its own to find that it works again.
         let probe = usize::from(breaker.problem().is_some());
         self.for_jobs = queue.waiting() + others.overflow + spares;
+        // Pods that cannot start must not keep other sets' jobs waiting.
+        self.at_install_cap = if probe > 0 { self.for_jobs.min(probe) } else { self.for_jobs };
         self.wanted = if others.are_at_cap {
-            // Pods that cannot start must not keep other sets' jobs waiting.
-            if probe > 0 { self.for_jobs.min(probe) } else { self.for_jobs }
+            self.at_install_cap
         } else {
             (self.for_jobs + bounds.min as usize).max(probe)
         };
@@ -133,6 +136,12 @@ impl Demand {
 
     pub fn has_jobs_without_runner(&self) -> bool {
         self.for_jobs > self.available + self.unexplained
+    }
+
+    /// Whether other sets must give up their idle runners for this one, at the install's cap. The
+    /// answer does not depend on whether they already do, or it could flip with every reconcile.
+    pub fn needs_room_under_install_cap(&self) -> bool {
+        self.at_install_cap > self.available + self.unexplained
     }
 
     /// `maxRunners` and the number of jobs in line, if that cap is what they wait for.
