@@ -256,4 +256,15 @@ mod tests {
         assert_eq!(budget(0).allows(Call::Register, at(3599)), Err(Wait::Until(at(3600))));
         assert_eq!(budget(0).allows(Call::Register, at(3600)), Ok(()));
     }
+
+    #[test]
+    fn no_call_is_made_until_the_time_that_a_refusal_named() {
+        let (mut budget, rate) =
+            (Budget::default(), Rate { blocked_until: Some(at(60)), ..Rate::default() });
+        budget.observe(rate.clone());
+        assert_eq!(*budget.rate(), rate);
+        assert_eq!(budget.allows(Call::Register, at(59)), Err(Wait::Until(at(60))));
+        assert_eq!(budget.allows(Call::Register, at(60)), Ok(()));
+        assert_eq!(budget.allows(Call::Register, at(61)), Ok(()));
+    }
 }

@@ -195,3 +195,37 @@ impl ApiCall {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_points_at_the_template_or_the_quota_only_if_they_can_be_its_cause() {
+        use {Answer::*, ApiCall::*};
+        for (call, answer, reason, fix) in [
+            (CreatePod, Invalid, Reason::InvalidTemplate, "correct spec.template"),
+            (TryPod, Policy, Reason::PodRefused, "change spec.template or the rule"),
+            (CreatePod, Quota, Reason::QuotaExceeded, "jobs wait for room"),
+            (CreateSecret, Quota, Reason::QuotaExceeded, "jobs wait for room"),
+            (CreateSecret, Invalid, Reason::ClusterRefused, "mutating admission webhooks"),
+            (CreateSecret, Policy, Reason::ClusterRefused, "exempt the agent's service account"),
+            (WriteLease, Quota, Reason::ClusterRefused, "raise the ResourceQuota"),
+        ] {
+            let Some(CallError::NeedsOperator(problem)) = call.error(answer, "no") else {
+                panic!("{answer:?} to {call:?} is not named at once");
+            };
+            assert_eq!(problem.reason, reason, "{call:?} {answer:?}");
+            assert!(problem.message.contains(fix), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_server_error_is_retried_and_a_pod_that_is_gone_needs_no_deletion() {
+        let error = ApiCall::DeletePod.error(Answer::ServerError, "500");
+        assert!(
+            matches!(error, Some(CallError::Retry(it)) if it.starts_with("cannot delete pods"))
+        );
+        assert_eq!(ApiCall::DeletePod.error(Answer::Gone, "404"), None);
+    }
+}

@@ -25,9 +25,14 @@ mod tests {
 
     #[test]
     fn reads_what_people_type() {
-        for (typed, seconds) in
-            [("30s", 30), (" 5M\r\n", 300), ("1h30m", 5400), ("10 minutes", 600), ("0", 0)]
-        {
+        for (typed, seconds) in [
+            ("30s", 30),
+            (" 5M\r\n", 300),
+            ("1h30m", 5400),
+            ("10 minutes", 600),
+            ("0", 0),
+            ("8760h", 365 * 86_400),
+        ] {
             assert_eq!(parse(typed).unwrap().as_secs(), seconds, "{typed:?}");
         }
     }

@@ -77,3 +77,27 @@ impl Reading {
         Some(self.status.split_once(',')?.1.trim())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fact_is_stored_in_the_field_that_its_stage_names() {
+        for stage in Stage::ALL {
+            let sighting = Sighting { runner: Some("a".into()), ..Sighting::default() };
+            let fact = Fact { job: JobRef { host: "github.com".into(), id: 1 }, stage, sighting };
+            let record = fact.to_record();
+            assert_eq!(serde_json::json!(record)[stage.as_str()]["runner"], "a");
+            assert_eq!(record.sighting(stage), Some(&fact.sighting));
+        }
+    }
+
+    #[test]
+    fn a_doubt_follows_the_status_after_a_comma() {
+        for (status, doubt) in [("queued", None), ("queued, deleted", Some("deleted"))] {
+            let reading = Reading { status: status.into(), at: Timestamp::UNIX_EPOCH };
+            assert_eq!((reading.job_status(), reading.doubt()), ("queued", doubt));
+        }
+    }
+}

@@ -201,4 +201,23 @@ mod tests {
             assert!(error.contains("write it like") && !error.contains("hunter2"), "{typed:?}");
         }
     }
+
+    #[test]
+    fn plain_http_is_kept_but_a_user_name_and_a_bare_prefix_are_not() {
+        assert_eq!(url("http://git.test/a").api_url(), "http://git.test/api/v3");
+        for typed in
+            ["https://token@github.com/a", "https://:token@github.com/a", "github.com/enterprises"]
+        {
+            assert!(typed.parse::<GithubUrl>().is_err(), "{typed}");
+        }
+    }
+
+    #[test]
+    fn a_repositorys_url_covers_neither_its_siblings_nor_its_forks() {
+        let covers = |repository: &str| {
+            let job = Job { repository: repository.into(), ..Job::default() };
+            url("github.com/acme/web").covers("github.com", &job)
+        };
+        assert_eq!(["Acme/Web", "acme/api", "other/web"].map(covers), [true, false, false]);
+    }
 }

@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn every_host_gives_a_valid_name_of_its_own() {
-        let name = |host: &str| JobRef { host: host.into(), id: 7 }.target_name();
+        let name = |host: &str| JobRef { host: host.into(), id: 7 }.to_string();
         assert_eq!(name("github.com"), "github.com-7");
         assert_ne!(name("git.test:8443"), name("git.test:9443"));
         for host in ["git.test:8443", "[::1]", "a_b.test", "../x", &"a.".repeat(200)] {

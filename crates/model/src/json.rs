@@ -60,4 +60,18 @@ mod tests {
         }
         assert_eq!(mend(r"\é\ud8\"), r"\é\ud8\");
     }
+
+    #[test]
+    fn a_surrogate_is_found_wherever_it_stands() {
+        for before in 0..8 {
+            let json = format!(r"{}\ud83d\ude80\ud83d\ud83d", "a".repeat(before));
+            assert!(mend(&json).ends_with(r"\ud83d\ude80\ufffd\ufffd"), "{json}");
+        }
+    }
+
+    #[test]
+    fn an_odd_item_costs_a_list_only_that_item() {
+        let mut json = serde_json::Deserializer::from_str(r#"[1, "two", 3]"#);
+        assert_eq!(readable_items::<_, u8>(&mut json).unwrap(), [1, 3]);
+    }
 }

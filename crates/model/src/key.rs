@@ -56,7 +56,12 @@ mod tests {
     fn the_key_never_changes() {
         let key = key("https://github.com/acme", None, &["self-hosted", "linux"]);
         assert_eq!(key.as_str(), "737288321409e8947c23");
-        assert_eq!(SetKey::parse(key.as_str()), Some(key));
+        assert_eq!(SetKey::parse(&key.to_string()), Some(key));
+    }
+
+    #[test]
+    fn an_edited_label_is_no_key() {
+        assert_eq!(["abc", &"z".repeat(DIGITS)].map(SetKey::parse), [None, None]);
     }
 
     #[test]

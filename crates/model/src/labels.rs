@@ -49,3 +49,14 @@ impl fmt::Display for Labels {
         write!(f, "[{}]", self.0.join(", ").escape_debug())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_labels_are_read_like_typed_ones() {
+        let labels: Labels = serde_json::from_str(r#"["X64", " linux", "", "x64"]"#).unwrap();
+        assert_eq!(labels.as_slice(), ["linux", "x64"]);
+    }
+}

@@ -132,3 +132,16 @@ pub enum CallError {
     #[error(transparent)]
     NeedsOperator(#[from] Problem),
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_reason_is_read_back_from_a_condition() {
+        for &reason in Reason::ALL {
+            assert_eq!(Reason::parse(&reason.to_string()), Some(reason));
+        }
+        assert_eq!(Reason::parse("Ready"), None);
+    }
+}

@@ -83,4 +83,10 @@ mod tests {
             assert_eq!(ending(&log), expected, "{log}");
         }
     }
+
+    #[test]
+    fn only_the_last_line_of_run_sh_says_that_it_has_exited() {
+        assert!(RunnerLog::read("Z: Listening for Jobs\r\nExiting runner...\r\n").has_exited);
+        assert!(!RunnerLog::read("Z: Running job: Exiting runner...\n").has_exited);
+    }
 }

@@ -207,7 +207,8 @@ mod tests {
             (&[Queued, Started], None, Phase::Running),
             (&[Queued, Started], Some(("queued", 2000)), Phase::Waiting),
             (&[Queued, Assigned], Some(("queued", 990)), Phase::Running),
-            (&[Queued, Assigned], Some(("queued", 2000)), Phase::Waiting),
+            (&[Queued, Assigned], Some(("queued", 1060)), Phase::Running),
+            (&[Queued, Assigned], Some(("queued", 1061)), Phase::Waiting),
             (&[Completed, Queued], Some(("queued", 2000)), Phase::Completed),
         ] {
             assert_eq!(record(stages, reading).phase(), phase, "{stages:?} {reading:?}");

@@ -70,4 +70,17 @@ mod tests {
         assert_eq!(decode(b"\xff\xfea\0"), Ok("a".into()));
         assert_eq!(decode(b"a\xff"), Err("a\u{fffd}".into()));
     }
+
+    #[test]
+    fn each_kind_of_unsafe_character_becomes_a_space() {
+        assert_eq!(printable("a\u{1b}b\u{2028}c\u{202e}dé!", 8), "a b c dé");
+    }
+
+    #[test]
+    fn a_dns_label_is_short_and_lower_case_with_hyphens_only_inside() {
+        assert!(is_dns_label("a-1") && is_dns_label(&"a".repeat(63)));
+        for text in ["", "A", "a.b", "-a", "a-", &"a".repeat(64)] {
+            assert!(!is_dns_label(text), "{text:?}");
+        }
+    }
 }

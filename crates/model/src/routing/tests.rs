@@ -91,3 +91,20 @@ fn an_event_on_our_runner_is_stored_whatever_its_labels() {
     assert_eq!(to("spare"), ["spare"]);
     assert!(to("someone-else").is_empty());
 }
+
+#[test]
+fn a_job_of_a_renamed_repository_goes_to_its_old_set_unless_another_takes_it() {
+    let (old, queued) =
+        (set("old", "github.com/acme/site", &["linux"]), fact(Stage::Queued, &["linux"], None));
+    let former_name = |routes: &[Route], new: &str| {
+        let moved = [(old.clone(), new.parse().unwrap())];
+        under_former_name(&queued, routes, &moved).map(|fact| fact.sighting.job.repository)
+    };
+    assert_eq!(former_name(&[], "github.com/acme/web").unwrap(), "acme/site");
+    assert_eq!(former_name(&[], "github.com/acme/api"), None);
+    assert_eq!(former_name(&[], "github.com/acme"), None);
+    assert_eq!(
+        former_name(&[set("new", "github.com/acme", &["linux"])], "github.com/acme/web"),
+        None
+    );
+}

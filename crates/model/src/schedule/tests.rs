@@ -156,3 +156,13 @@ fn a_mistake_names_its_field() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+#[test]
+fn a_schedule_that_cannot_be_read_is_named_and_the_others_are_followed() {
+    let schedule = |zone| json!({"timeZone": zone, "from": "2026-01-01T00:00", "minRunners": 5});
+    let schedules: Vec<_> =
+        serde_json::from_value(json!([schedule("Mars"), schedule("UTC")])).unwrap();
+    let (table, problem) = Timetable::best_effort(USUAL, &schedules);
+    assert!(problem.unwrap().message.starts_with("spec.schedules[0].timeZone"));
+    assert_eq!(table.at(time("2026-02-01T00:00")).0, Bounds { min: 5, ..USUAL });
+}
