@@ -1,15 +1,25 @@
 //! The planner's waits at their real lengths, to the second.
 
+mod audits;
 mod clock;
+mod credentials;
 mod edits;
 mod exits;
 mod gates;
+mod in_flight;
+mod install_cap;
+mod leases;
+mod overflow;
+mod queues;
+mod rate_limits;
 mod refusals;
 mod released_api;
 mod restoring;
 mod retiring;
 mod rig;
+mod sets;
 mod uids;
+mod warnings;
 
 use startline_model::{Problem, Reason, Stage};
 use startline_planner::{Exit, Grace, PodState};

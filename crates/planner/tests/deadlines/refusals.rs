@@ -67,7 +67,7 @@ fn registrations_that_fail_are_cut_to_one_per_backoff_however_many_pods_wait() {
 
     // An edit of its Secret may be the fix, so that is tried at once.
     rig.failing = None;
-    rig.tell(Event::ReferenceChanged(&Rig::set(0, None).route.key));
+    rig.tell(Event::ReferenceChanged(&Rig::key()));
     assert_eq!(rig.reasons().0, None);
     rig.run_to(150);
     assert_eq!((rig.reasons().0, rig.counts().idle), (None, 50));

@@ -6,7 +6,7 @@ use startline_planner::{ClaimRecord, Event, Grace, PodState};
 use crate::Rig;
 
 fn edit_claim(rig: &mut Rig, edit: impl FnOnce(&mut ClaimRecord)) {
-    let claim = rig.claim.as_mut().unwrap();
+    let claim = rig.claim();
     edit(&mut claim.record);
     claim.version = "edited".into();
     let claim = claim.clone();
@@ -16,8 +16,8 @@ fn edit_claim(rig: &mut Rig, edit: impl FnOnce(&mut ClaimRecord)) {
 #[test]
 fn the_disruption_budget_is_written_again_but_not_in_a_loop() {
     let mut rig = Rig::new(0, None);
-    let key = &Rig::set(0, None).route.key;
-    rig.tell(Event::BudgetChanged { key, intact_owner: Some("uid") });
+    let (key, uid) = (&Rig::key(), rig.claim().uid.clone());
+    rig.tell(Event::BudgetChanged { key, intact_owner: Some(&uid) });
     rig.run_to(10);
     for _ in 0..3 {
         rig.tell(Event::BudgetChanged { key, intact_owner: None });
@@ -32,7 +32,7 @@ fn runners_start_without_a_disruption_budget() {
     let mut rig = Rig::new(0, None);
     rig.run_to(10);
     rig.failing = Some((ApiCall::WriteBudget, CallError::Retry("500".into())));
-    rig.tell(Event::BudgetChanged { key: &Rig::set(0, None).route.key, intact_owner: None });
+    rig.tell(Event::BudgetChanged { key: &Rig::key(), intact_owner: None });
     rig.run_to(100);
     rig.job(1, Stage::Queued, None);
     assert_eq!(rig.calls_of(ApiCall::WriteBudget), [0, 10, 11, 13, 17, 25, 41, 71]);
@@ -54,9 +54,9 @@ fn an_edited_lease_is_restored_and_no_name_is_used_twice() {
     ];
     for (index, edit) in edits.into_iter().enumerate() {
         let mut rig = Rig::new(2, None);
-        let before = rig.claim.clone().unwrap().record;
+        let before = rig.claim().clone().record;
         edit_claim(&mut rig, edit);
-        let after = rig.claim.clone().unwrap();
+        let after = rig.claim().clone();
         assert_ne!(after.version, "edited", "edit {index}");
         assert_eq!(
             ClaimRecord { reserved: before.reserved, ..after.record },
@@ -71,7 +71,7 @@ fn an_edited_lease_is_restored_and_no_name_is_used_twice() {
 #[test]
 fn our_own_earlier_writes_are_not_taken_for_edits() {
     let mut rig = Rig::new(0, None);
-    let first = rig.claim.clone().unwrap();
+    let first = rig.claim().clone();
     rig.tell(Event::ClaimApplied(first));
     assert_eq!(rig.calls_of(ApiCall::WriteLease), [0]);
 }
@@ -80,7 +80,7 @@ fn our_own_earlier_writes_are_not_taken_for_edits() {
 fn a_count_of_names_that_was_lost_while_no_agent_ran_gives_no_name_twice() {
     for reserved in [1, u64::MAX] {
         let mut rig = Rig::new(2, None);
-        rig.claim.as_mut().unwrap().record.reserved = reserved;
+        rig.claim().record.reserved = reserved;
         rig.restart(Rig::set(4, None));
         assert_eq!(Vec::from_iter(rig.pods.keys().map(|name| name.serial())), [1, 2, 3, 4]);
     }

@@ -187,3 +187,8 @@ fn a_runner_whose_pod_vanished_is_deregistered_only_once_it_is_offline_and_no_jo
         assert_eq!(rig.deregistered, deregistered);
     }
 }
+
+#[test]
+fn the_long_grace_is_as_long_as_github_lets_a_job_run() {
+    assert_eq!([Grace::Guarded, Grace::Short, Grace::Force].map(Grace::seconds), [432_000, 10, 0]);
+}
