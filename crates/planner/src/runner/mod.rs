@@ -41,6 +41,8 @@ use crate::{
 const SIGTERM: i32 = 143;
 /// A deleted pod can stay for days, and every lookup of its runner spends rate limit.
 const MAX_LOOKUP_BACKOFF: SignedDuration = SignedDuration::from_mins(10);
+/// How long events and GitHub have to tell of the job that holds a deleted pod, before its log does.
+const MAX_UNHEARD_JOB: SignedDuration = SignedDuration::from_mins(5);
 /// A start counts against the caps, so one that cannot succeed must make room for other sets'.
 const MAX_CREATION_ATTEMPTS: u32 = 5;
 
@@ -565,6 +567,10 @@ impl Runner {
         self.pod_call.succeeded();
         if let Retirement::Deleting(deletion) = &mut self.retirement {
             deletion.log_read_at = now;
+            // Unless it is known to be busy, a runner that hangs after its job would stay for days.
+            if log.ending == Some(Ending::RanJob) && deletion.since + MAX_UNHEARD_JOB <= now {
+                self.work.mark_busy(BusyLabel::Missing);
+            }
         }
         if log.has_exited && self.retirement.was_deleted() && !self.container.has_ended() {
             self.container = Container::EndedUnreported;

@@ -1,6 +1,6 @@
 //! The order of a retirement: ask GitHub, delete the pod under its guard, deregister last.
 
-use startline_model::{CallError, ListedRunner, RunnerName, Stage};
+use startline_model::{CallError, ListedRunner, RunnerName, Stage, runner_log::Ending};
 use startline_planner::{Disruption, Exit, Grace, PodState};
 
 use crate::Rig;
@@ -88,6 +88,18 @@ fn a_guard_that_holds_its_pod_is_believed_over_github() {
         rig.lookup = lookup;
         rig.run_to(3600);
         assert_eq!(rig.deleted, [(30, Grace::Guarded)]);
+    }
+}
+
+#[test]
+fn a_pod_that_a_job_known_only_from_its_log_holds_goes_once_github_has_long_dropped_its_runner() {
+    for (lookup, cut) in [(listed(true, false), None), (Some(Ok(None)), Some((660, Grace::Short)))]
+    {
+        let (mut rig, pod) = surplus(PodState::Running);
+        (rig.log.ending, rig.lists_busy, rig.lookup) = (Some(Ending::RanJob), false, lookup);
+        rig.run_to(3600);
+        assert!(rig.pods[&pod].busy);
+        assert_eq!(rig.deleted[1..], *cut.as_slice());
     }
 }
 
