@@ -124,6 +124,7 @@ impl World {
             return;
         }
         self.cluster.claims.remove(&claim.key);
+        self.excuse_registrations(&claim.id());
         self.put_budget(claim.key.clone(), None);
         let owned = self.cluster.pods.keys().filter(|name| *name.claim() == claim.id());
         for name in owned.cloned().collect::<Vec<_>>() {

@@ -56,6 +56,8 @@ pub struct Github {
     pub deliveries: Vec<(Entry, Fact)>,
     pub hourly_limit: Option<u32>,
     pub accounts: [Account; 2],
+    /// When a lasting fault last struck a call to GitHub.
+    pub last_spoiled_call: Timestamp,
     last_id: u64,
 }
 

@@ -70,7 +70,12 @@ impl Case {
 
         let named = watch_report(&mut world, until)?;
         let struck = world.lasting.as_ref().map(|it| it.struck.clone()).unwrap_or_default();
-        let first = *struck.first().ok_or("the fault never struck")?;
+        // The other credential takes a failed deregistration over, so only further ones can show
+        // that an error lasts.
+        let is_taken_over = (self.scope, self.call) == (Scope::OneOfTwo, ApiCall::Deregister)
+            && self.failure != Failure::Refused;
+        let first = struck.get(if is_taken_over { 2 } else { 0 });
+        let first = *first.ok_or("the fault never struck")?;
         if named.is_none_or(|named| named > first + NAMED_WITHIN) {
             return Err(format!("the fault struck at {first}, and was named at {named:?}"));
         }

@@ -157,6 +157,8 @@ impl World {
     }
 
     fn run_job(&mut self, name: RunnerName, id: u64) {
+        let logged = |machine: &mut Machine| machine.log.ending = Some(Ending::RanJob);
+        self.cluster.pods.entry(name.clone()).and_modify(logged);
         let length = if self.chance(10.0) { 300.0..=2400.0 } else { 1.0..=200.0 };
         self.after(length, move |world| {
             if !world.has_job(&name, id) {

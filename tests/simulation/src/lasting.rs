@@ -1,7 +1,7 @@
 //! Faults that last: one kind of call fails every time, for one set or one credential.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{CallError, Problem, Reason, SetKey, calls::ApiCall};
+use startline_model::{CallError, ClaimId, Problem, Reason, RunnerName, SetKey, calls::ApiCall};
 use startline_planner::{Action, Step};
 
 use crate::{agent::account, world::World};
@@ -25,6 +25,8 @@ pub const CALLS: [ApiCall; 14] = [
 ];
 /// In every error of such a fault, so that a report can be seen to quote it.
 pub const CAUSE: &str = "a lasting fault";
+/// The longest time from one failing check of a credential to the next, with its timeout.
+const BETWEEN_CHECKS: SignedDuration = SignedDuration::from_secs(140);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
@@ -110,7 +112,22 @@ impl World {
             return None;
         }
         fault.struck.push(self.now);
+        if call.is_to_github() {
+            self.github.last_spoiled_call = self.now;
+        }
         self.tally.count("calls spoiled by a lasting fault");
         Some(fault.failure)
+    }
+
+    /// A removed set does not wait for a GitHub that refuses its calls. Only then may it leave
+    /// the registrations of ended runners behind, which GitHub drops after a day.
+    pub fn excuse_registrations(&mut self, claim: &ClaimId) {
+        if self.now < self.github.last_spoiled_call + BETWEEN_CHECKS {
+            let (runners, pods) = (&mut self.github.runners, &self.cluster.pods);
+            let is_left = |name: &RunnerName| name.claim() == claim && !pods.contains_key(name);
+            for _ in runners.extract_if(.., |name, _| is_left(name)) {
+                self.tally.count("registrations left for GitHub to drop");
+            }
+        }
     }
 }

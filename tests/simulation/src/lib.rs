@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn every_promise_holds_in_longer_stories() {
-        for (seed, jobs) in [(130, 300), (923, 500), (1642, 500), (2033, 500)] {
+        for (seed, jobs) in [(130, 300), (923, 500), (1642, 500), (2033, 500), (2135, 500)] {
             run(seed, jobs).unwrap_or_else(|broken| panic!("{broken}"));
         }
     }

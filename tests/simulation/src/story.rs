@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 use startline_model::{
-    Labels, SetKey,
+    Labels, RunnerName, SetKey,
     routing::{Repositories, Route},
     schedule::{Bounds, Timetable},
 };
@@ -173,7 +173,13 @@ impl World {
         let (pods, runners) = (self.cluster.pods.len(), self.github.runners.len());
         let online = self.github.runners.values().filter(|runner| runner.online).count();
         ([pods, runners, online] != [idle.min(cap); 3]).then(|| {
-            format!("no rest: {pods} pods, {runners} runners, {online} online, for {idle} wanted")
+            let is_online = |name| self.github.runners.get(name).is_some_and(|it| it.online);
+            let mut names = self.cluster.pods.keys().chain(self.github.runners.keys());
+            let odd = names.find(|name| !is_online(name)).map_or("none", RunnerName::as_str);
+            format!(
+                "no rest: {pods} pods, {runners} runners, {online} online, for {idle} wanted; \
+                 not online: {odd}"
+            )
         })
     }
 
