@@ -1,6 +1,6 @@
 //! Which exits count against a set.
 
-use startline_model::{Reason, Removal, Stage, runner_log::Ending};
+use startline_model::{Problem, Reason, Removal, Stage, calls::ApiCall, runner_log::Ending};
 use startline_planner::{Disruption, Exit, PodState};
 
 use crate::Rig;
@@ -71,5 +71,25 @@ fn a_signal_counts_against_the_set_only_during_a_runners_start() {
         rig.run_to(after);
         (0..3).for_each(|_| rig.edit(&rig.oldest_pod(), |pod| pod.state = exit(143)));
         assert_eq!(rig.reasons().0, reason);
+    }
+}
+
+#[test]
+fn a_pod_that_is_retiring_or_of_an_earlier_template_says_nothing_about_the_set() {
+    let stuck = PodState::Stuck(Problem::new(Reason::ImagePullFailed, "no such tag"));
+    for (is_outdated, state) in
+        [true, false].into_iter().flat_map(|it| [(it, exit(1)), (it, stuck.clone())])
+    {
+        let (mut rig, mut set) = (Rig::new(1, None), Rig::set(1, None));
+        let pod = rig.oldest_pod();
+        if is_outdated {
+            // Until the new template has been checked, the old runner stays in service.
+            (rig.hangs, set.policy.as_mut().unwrap().template) =
+                (Some(ApiCall::FindGroup), "new".into());
+            rig.apply(set);
+        }
+        let retiring = Some(rig.now()).filter(|_| !is_outdated);
+        rig.edit(&pod, |pod| (pod.state, pod.retiring) = (state, retiring));
+        assert_eq!((rig.reasons().0, rig.warnings), (None, vec![]));
     }
 }

@@ -1,7 +1,7 @@
 //! What the planner does while its calls are not answered yet.
 
 use startline_model::{CallError, ListedRunner, Problem, Reason, Stage, calls::ApiCall};
-use startline_planner::{Action, Change, Exit, Grace, PodState, Step};
+use startline_planner::{Action, Change, Done, Event, Exit, Grace, Outcome, PodState, Step};
 
 use crate::Rig;
 
@@ -42,9 +42,10 @@ fn a_burst_widens_once_a_config_has_reached_its_secret() {
 fn a_full_quota_is_tried_one_pod_at_a_time_and_at_once_when_a_pod_of_the_set_goes() {
     let mut rig = Rig::new(1, None);
     let first = rig.oldest_pod();
+    rig.run_to(100);
     rig.failing = Some((ApiCall::CreatePod, Problem::new(Reason::QuotaExceeded, "full").into()));
     rig.set_bounds(20, None);
-    rig.run_to(5);
+    rig.run_to(120);
     (rig.failing, rig.hangs) = (None, Some(ApiCall::CreatePod));
     rig.vanish(&first);
     assert_eq!(rounds(&mut rig, 3), [1, 2, 4]);
@@ -191,4 +192,18 @@ fn one_timeout_is_a_lasting_failure_and_one_quick_error_is_not() {
         rig.answer();
         assert_eq!(rig.reasons().0, reason);
     }
+}
+
+#[test]
+fn a_pod_that_the_watch_never_shows_is_replaced_two_minutes_after_its_creation() {
+    let mut rig = Rig::new(0, None);
+    rig.run_to(1000);
+    rig.hangs = Some(ApiCall::CreatePod);
+    rig.job(1, Stage::Queued, None);
+    let Some(Step::Runner { key, name, .. }) = rig.in_flight.pop() else { panic!("no creation") };
+    let result = Done::CreatedBehindGate("uid".into());
+    rig.tell(Event::StepFinished(Outcome::Runner { key, name, result }));
+    rig.hangs = Some(ApiCall::LabelPod);
+    rig.run_to(1200);
+    assert_eq!(rig.calls_of(ApiCall::LabelPod), [1120]);
 }

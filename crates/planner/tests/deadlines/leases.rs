@@ -1,5 +1,6 @@
 //! A set's Lease, from the first write to the end of a removed set.
 
+use jiff::SignedDuration;
 use startline_model::{CallError, Problem, Reason, Removal, Stage, calls::ApiCall};
 use startline_planner::{Claim, ClaimRecord, Event, Exit, Grace, PodState};
 
@@ -83,7 +84,9 @@ fn a_removed_set_keeps_its_lease_until_its_last_job_has_ended_and_is_then_forgot
     let exit = Exit { code: Some(0), cause: "Completed".into() };
     rig.edit(&busy, |pod| pod.state = PodState::Ended(exit));
     assert_eq!(rig.calls_of(ApiCall::DeleteLease), [7190]);
-    assert_eq!(rig.planner().connection(&Rig::key()), None);
+    rig.planner_mut().take_changed();
+    rig.tell(Event::WallClockSet { ahead: SignedDuration::ZERO });
+    assert_eq!(rig.planner_mut().take_changed(), [].into(), "it is still reconciled");
 }
 
 #[test]
@@ -131,4 +134,16 @@ fn a_drain_is_not_over_while_a_job_lacks_its_label_or_a_runner_its_deregistratio
         rig.answer();
         assert!(rig.planner().has_only_busy_runners(), "{call:?}");
     }
+}
+
+#[test]
+fn a_set_that_comes_back_while_its_lease_is_being_deleted_starts_nothing_under_that_lease() {
+    let mut rig = Rig::new(0, None);
+    let old = rig.claim().id();
+    rig.hangs = Some(ApiCall::DeleteLease);
+    remove_the_set(&mut rig);
+    rig.set_bounds(1, None);
+    assert_eq!((rig.in_flight.len(), rig.created.len()), (1, 0));
+    rig.answer();
+    assert_ne!(*rig.oldest_pod().claim(), old);
 }

@@ -112,3 +112,15 @@ fn a_runners_time_to_exit_counts_from_the_first_news_of_its_jobs_end() {
     rig.run_to(1400);
     assert_eq!(rig.deleted[0].0, 1300);
 }
+
+#[test]
+fn a_runner_that_github_shows_offline_is_retired_before_a_newer_one_that_is_online() {
+    let mut rig = Rig::new(1, None);
+    rig.lists_online = false;
+    rig.run_to(60);
+    rig.set_bounds(2, None);
+    let newer = rig.pods_of("linux").pop().unwrap();
+    rig.set_bounds(1, None);
+    rig.run_to(90);
+    assert_eq!(rig.pods_of("linux"), [newer]);
+}

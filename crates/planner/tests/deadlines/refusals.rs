@@ -171,3 +171,17 @@ fn jobs_that_outlive_their_set_are_counted() {
     rig.set_bounds(0, Some(0));
     assert_eq!(rig.planner().unrouted_jobs(), 0);
 }
+
+#[test]
+fn deregistrations_that_fail_are_cut_to_one_per_backoff_and_stay_named() {
+    let mut rig = Rig::new(20, None);
+    rig.failing = Some((ApiCall::Deregister, server_error()));
+    rig.set_bounds(0, None);
+    rig.run_to(150);
+    assert_eq!(rig.deregistered.len(), 0);
+    assert_eq!(rig.calls_of(ApiCall::Deregister)[20..], [34, 42, 58, 88, 118, 148]);
+    for second in (1000..20_000).step_by(100) {
+        rig.run_to(second);
+        assert!(rig.report().neglect.is_some(), "at {second}");
+    }
+}

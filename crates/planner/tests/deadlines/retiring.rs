@@ -1,9 +1,11 @@
 //! The order of a retirement: ask GitHub, delete the pod under its guard, deregister last.
 
-use startline_model::{CallError, ListedRunner, RunnerName, Stage, runner_log::Ending};
-use startline_planner::{Disruption, Exit, Grace, PodState};
+use startline_model::{
+    CallError, ListedRunner, RunnerName, Stage, calls::ApiCall, runner_log::Ending,
+};
+use startline_planner::{Disruption, Event, Exit, Grace, Pod, PodState};
 
-use crate::Rig;
+use crate::{Rig, rig::job_ref};
 
 fn listed(online: bool, busy: bool) -> Option<Result<Option<ListedRunner>, CallError>> {
     Some(Ok(Some(ListedRunner { id: 1, name: String::new(), online, busy })))
@@ -203,4 +205,70 @@ fn a_runner_whose_pod_vanished_is_deregistered_only_once_it_is_offline_and_no_jo
 #[test]
 fn the_long_grace_is_as_long_as_github_lets_a_job_run() {
     assert_eq!([Grace::Guarded, Grace::Short, Grace::Force].map(Grace::seconds), [432_000, 10, 0]);
+}
+
+#[test]
+fn a_grace_that_someone_else_gave_is_cut_on_a_node_that_is_going_unless_it_is_short() {
+    for (seconds, deleted) in [(10, vec![]), (11, vec![(0, Grace::Short)])] {
+        let mut rig = Rig::new(1, Some(1));
+        rig.edit(&rig.oldest_pod(), |pod| {
+            (pod.deleting, pod.disruption) = (Some(seconds), Some(Disruption::NodeGoing));
+        });
+        assert_eq!(rig.deleted, deleted);
+    }
+}
+
+#[test]
+fn a_runner_that_was_given_up_as_hung_is_kept_for_a_job_that_names_it_after_all() {
+    for (stage, deleted) in [(Stage::Assigned, 0), (Stage::Completed, 1)] {
+        let mut rig = Rig::new(1, Some(1));
+        let pod = rig.oldest_pod();
+        rig.job(1, Stage::Completed, Some(&pod));
+        rig.hangs = Some(ApiCall::LookUp);
+        rig.run_to(300);
+        rig.job(if stage == Stage::Assigned { 2 } else { 1 }, stage, Some(&pod));
+        rig.hangs = None;
+        rig.answer();
+        rig.run_to(3600);
+        assert_eq!((rig.deleted.len(), rig.warnings.len()), (deleted, 1), "{stage:?}");
+    }
+}
+
+#[test]
+fn news_of_a_job_ends_the_doubt_about_a_busy_runner_unless_it_is_old_news() {
+    for (id, deleted) in [(1, vec![(360, Grace::Guarded)]), (2, vec![])] {
+        let mut rig = Rig::new(1, Some(1));
+        let pod = rig.oldest_pod();
+        rig.lists_busy = false;
+        rig.job(1, Stage::Assigned, Some(&pod));
+        rig.tell(Event::TargetDeleted(&job_ref(1)));
+        rig.run_to(350);
+        rig.job(id, Stage::Assigned, Some(&pod));
+        rig.tell(Event::TargetDeleted(&job_ref(id)));
+        rig.run_to(400);
+        assert_eq!(rig.deleted, deleted);
+    }
+}
+
+#[test]
+fn a_pod_that_is_on_its_way_out_is_not_given_its_config() {
+    let ends: [fn(&mut Pod); 2] = [|pod| pod.deleting = Some(30), |pod| pod.state = ended()];
+    for end in ends {
+        let mut rig = Rig::new(0, None);
+        rig.hangs = Some(ApiCall::Register);
+        rig.set_bounds(1, None);
+        // No replacement starts, so every call is this pod's.
+        rig.set_bounds(0, None);
+        rig.edit(&rig.oldest_pod(), end);
+        rig.answer();
+        assert_eq!(rig.calls_of(ApiCall::CreateSecret).len(), 0);
+    }
+}
+
+#[test]
+fn a_pod_that_never_had_a_config_goes_without_a_call_to_github() {
+    let (mut rig, _) = surplus(PodState::Gated("gate".into()));
+    rig.run_to(100);
+    assert_eq!(rig.deleted, [(30, Grace::Guarded), (35, Grace::Force)]);
+    assert_eq!((rig.calls_of(ApiCall::LookUp), rig.deregistered), (vec![], vec![]));
 }
