@@ -35,7 +35,8 @@ up: build ## Leave the demo's cluster running, and print how to reach it
 	@target/debug/startline-demo up
 
 check: lint-rust ## Check the format, run clippy, and run the tests that need no cluster or tool
-	quick=$$(python3 scripts/quick_tests.py) && cargo test --locked --workspace --no-fail-fast --quiet $$quick
+	quick=$$(python3 scripts/quick_tests.py) && cargo test --locked --workspace --no-fail-fast --quiet $$quick \
+	  -- --test-threads=$(TEST_THREADS)
 
 test: test-rust test-infra ## Run every test
 
