@@ -40,7 +40,7 @@ async fn an_idle_installation_writes_only_to_renew_its_lease() {
 fn a_backlog_is_registered_at_nearly_the_allowed_rate_and_never_refused() {
     let [one, two] = [1, 2].map(|credentials| Race::run(1000, credentials));
     for race in [&one, &two] {
-        assert!(race.refused == 0 && race.percent_of_allowed() >= 95.0, "{race:?}");
+        assert!(race.refused == 0 && race.percent_of_allowed() >= 97.0, "{race:?}");
     }
     assert!(one.ours.div_duration_f64(two.ours) >= 1.9, "{one:?} against {two:?}");
 }

@@ -364,7 +364,7 @@ impl ScaleSet {
     ) -> Option<Permit> {
         let call = done.call();
         let lasting = self.note_answer(call, done.permit(), done.error(), now);
-        self.registrar.call_finished(call, done.error().is_some());
+        self.registrar.call_finished(&done);
         if let Some((problem, missed)) = lasting.clone().zip(Milestone::reached_by(call)) {
             self.breaker.fail(problem, missed, now);
         }

@@ -1,6 +1,7 @@
 //! What the planner does while its calls are not answered yet.
 
-use startline_model::{CallError, ListedRunner, Problem, Reason, Stage, calls::ApiCall};
+use jiff::Timestamp;
+use startline_model::{CallError, ListedRunner, Problem, Rate, Reason, Stage, calls::ApiCall};
 use startline_planner::{Action, Change, Done, Event, Exit, Grace, Outcome, PodState, Step};
 
 use crate::Rig;
@@ -36,6 +37,18 @@ fn a_burst_widens_once_a_config_has_reached_its_secret() {
     assert_eq!(rounds(&mut rig, 4), [6, 64, 30, 0]);
     rig.set_bounds(150, None);
     assert_eq!(rig.in_flight.len(), 6);
+}
+
+#[test]
+fn each_credential_widens_a_burst_but_none_carries_more_than_its_share() {
+    let blocked = Rate { blocked_until: Some(Timestamp::MAX), ..Rate::default() };
+    for (rate, expected) in [(Rate::default(), [6, 128, 66, 0]), (blocked, [6, 64, 64, 64])] {
+        let mut rig = Rig::without_sets(None);
+        (rig.credentials, rig.hangs) = (vec!["a".into(), "b".into()], Some(ApiCall::Register));
+        rig.tell(Event::RateObserved { credential: "b", rate });
+        rig.set_bounds(200, None);
+        assert_eq!(rounds(&mut rig, 4), expected);
+    }
 }
 
 #[test]
