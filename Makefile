@@ -6,6 +6,7 @@ TOOLS := python3 scripts/tools.py
 # Scenarios mostly wait, so more of them than there are cores can run at once.
 TEST_THREADS ?= 6
 RUNS ?= 10
+QUICK_TEST := cargo test --locked --workspace --no-fail-fast --quiet
 # The code that may not sleep. Chaos and the deletions of `make e2e` act at random times on purpose.
 TEST_CODE = '*/tests/*.rs' tests/scenarios tests/e2e/src tests/bench/src/measures tests/harness/src/world \
   ':!tests/scenarios/crowds/chaos.rs' ':!tests/e2e/src/deletions.rs'
@@ -14,7 +15,7 @@ sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard $
 -include packaging/deploy.mk
 -include tests/bench/bench.mk
 
-.PHONY: help tools build check test test-rust flakes soak chaos demo up generate
+.PHONY: help tools build check check-unit check-integration test test-rust flakes soak chaos demo up generate
 .PHONY: lint lint-rust lint-dependencies lint-scripts lint-charts audit
 
 help: ## List these targets
@@ -34,9 +35,15 @@ up: build ## Leave the demo's cluster running, and print how to reach it
 	@$(TOOLS) cluster lambda runner
 	@target/debug/startline-demo up
 
-check: lint-rust ## Check the format, run clippy, and run the tests that need no cluster or tool
-	quick=$$(python3 scripts/quick_tests.py) && cargo test --locked --workspace --no-fail-fast --quiet $$quick \
-	  -- --test-threads=$(TEST_THREADS)
+# The unit tests compute and the integration tests wait, so they run side by side.
+check: ## Check the format, run clippy, and run the tests that need no cluster or tool
+	@$(MAKE) --no-print-directory --jobs --keep-going --output-sync lint-rust check-unit check-integration
+
+check-unit:
+	$(QUICK_TEST) --lib --bins -- --test-threads=$(TEST_THREADS)
+
+check-integration:
+	tests=$$(python3 scripts/quick_tests.py) && $(QUICK_TEST) $$tests -- --test-threads=$(TEST_THREADS)
 
 test: test-rust test-infra ## Run every test
 
