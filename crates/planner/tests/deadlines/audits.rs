@@ -92,3 +92,12 @@ fn a_runner_that_has_only_just_come_online_stalls_no_job() {
     rig.run_to(600);
     assert_eq!(rig.counts().stalled, 1);
 }
+
+#[test]
+fn runners_that_github_has_as_offline_stall_no_job() {
+    let mut rig = Rig::new(0, None);
+    rig.lists_online = false;
+    (1..=20).for_each(|id| rig.job(id, Stage::Queued, None));
+    rig.run_to(1200);
+    assert_eq!((rig.counts().waiting, rig.counts().stalled), (20, 0));
+}

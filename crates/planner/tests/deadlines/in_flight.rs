@@ -14,7 +14,7 @@ fn hanging(call: ApiCall, min: u32) -> Rig {
 }
 
 /// How many calls are in flight, before each of this many rounds of answers.
-fn rounds(rig: &mut Rig, count: usize) -> Vec<usize> {
+pub fn rounds(rig: &mut Rig, count: usize) -> Vec<usize> {
     let round = |_| {
         let in_flight = rig.in_flight.len();
         rig.answer();
@@ -82,7 +82,8 @@ fn a_runner_has_one_call_at_a_time_and_its_config_is_kept_until_it_is_stored() {
     rig.edit(&pod, |_| {});
     rig.set_bounds(0, None);
     rig.run_to(100);
-    assert_eq!((rig.in_flight.len(), rig.deleted.len()), (1, 0));
+    assert_eq!((rig.in_flight.len(), rig.calls_of(ApiCall::LookUp).len()), (1, 0));
+    assert_eq!(rig.deleted, []);
     assert!(rig.planner().awaits_config(&Rig::key(), &pod));
     rig.answer();
     assert!(!rig.planner().awaits_config(&Rig::key(), &pod));
@@ -219,4 +220,16 @@ fn a_pod_that_the_watch_never_shows_is_replaced_two_minutes_after_its_creation()
     rig.hangs = Some(ApiCall::LabelPod);
     rig.run_to(1200);
     assert_eq!(rig.calls_of(ApiCall::LabelPod), [1120]);
+}
+
+#[test]
+fn a_start_that_the_watch_has_not_shown_yet_is_neither_repeated_nor_deregistered() {
+    let mut rig = Rig::new(0, None);
+    (rig.watches_pods, rig.fate) = (false, PodState::Starting);
+    // A runner that was wrongly given up would be replaced without end.
+    rig.hangs = Some(ApiCall::RecordRunnerId);
+    rig.job(1, Stage::Queued, None);
+    rig.answer();
+    rig.run_to(100);
+    assert_eq!((rig.created, rig.deregistered), (vec![0], vec![]));
 }

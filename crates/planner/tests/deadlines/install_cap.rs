@@ -1,6 +1,6 @@
 //! The cap over all of an install's sets, and whose turn it is under it.
 
-use startline_model::{Problem, Reason, Stage};
+use startline_model::{Problem, Reason, Stage, calls::ApiCall};
 use startline_planner::{Grace, PodState, Set};
 
 use crate::Rig;
@@ -116,4 +116,26 @@ fn a_broken_set_keeps_one_pod_while_other_sets_jobs_wait_for_the_cap() {
     (6..=9).for_each(|id| rig.job_for(&["gpu"], id, Stage::Queued, None));
     rig.run_to(100);
     assert_eq!((rig.pods_of("linux").len(), rig.pods_of("gpu").len()), (1, 2));
+}
+
+#[test]
+fn pods_that_are_still_being_created_count_against_the_cap() {
+    let mut rig = Rig::without_sets(Some(2));
+    rig.apply(gpu(0, 0));
+    rig.set_bounds(0, None);
+    rig.hangs = Some(ApiCall::CreatePod);
+    rig.set_bounds(2, None);
+    rig.apply(gpu(1, 0));
+    assert_eq!(rig.in_flight.len(), 2);
+}
+
+#[test]
+fn a_set_that_has_run_out_of_names_leaves_the_cap_to_the_others() {
+    let mut rig = Rig::without_sets(Some(257));
+    rig.set_bounds(0, None);
+    rig.apply(gpu(0, 1));
+    rig.hangs = Some(ApiCall::WriteLease);
+    (1..=300).for_each(|id| rig.job_for(&["gpu"], id, Stage::Queued, None));
+    rig.job(301, Stage::Queued, None);
+    assert_eq!((rig.pods_of("gpu").len(), rig.pods_of("linux").len()), (256, 1));
 }

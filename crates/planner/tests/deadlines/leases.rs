@@ -68,6 +68,7 @@ fn a_lost_count_of_names_goes_on_from_the_highest_name_in_use() {
     rig.claim().record.reserved = 1;
     rig.restart(Rig::set(3, None));
     assert_eq!(Vec::from_iter(rig.pods.keys().map(|name| name.serial())), [2, 3, 4]);
+    assert_eq!(rig.created.len(), 4, "a name was used twice");
 }
 
 #[test]

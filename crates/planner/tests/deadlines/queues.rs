@@ -1,6 +1,6 @@
 //! What a set reports about its jobs and runners, and which runner goes first.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use startline_model::{Problem, Reason, Stage};
 use startline_planner::{Counts, PodState};
 
@@ -123,4 +123,15 @@ fn a_runner_that_github_shows_offline_is_retired_before_a_newer_one_that_is_onli
     rig.set_bounds(1, None);
     rig.run_to(90);
     assert_eq!(rig.pods_of("linux"), [newer]);
+}
+
+#[test]
+fn a_job_has_waited_since_it_was_stored_however_late_the_agent_hears_of_it() {
+    let mut rig = Rig::new(0, Some(0));
+    rig.run_to(100);
+    rig.job(1, Stage::Queued, None);
+    rig.target_age = SignedDuration::from_secs(60);
+    rig.job(2, Stage::Queued, None);
+    assert_eq!(rig.report().waiting_since, Timestamp::from_second(40).ok());
+    assert_eq!(rig.planner().place(&job_ref(2)).unwrap().1, 0);
 }

@@ -1,10 +1,10 @@
 //! GitHub's rate limits, as its headers report them.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{CallError, Rate, Reason, Stage, Window, calls::ApiCall};
+use startline_model::{CallError, Problem, Rate, Reason, Stage, Window, calls::ApiCall};
 use startline_planner::{Event, Grace, PodState, Set};
 
-use crate::Rig;
+use crate::{Rig, in_flight::rounds};
 
 /// Reports what is left of a credential's 5,000 calls until the second `reset`.
 pub fn limit(rig: &mut Rig, credential: &str, remaining: u32, reset: i64) {
@@ -49,7 +49,10 @@ fn a_start_that_cannot_go_on_leaves_its_permit_to_another_set() {
     let gated = |rig: &mut Rig| rig.fate = PodState::Gated("gate".into());
     let failing =
         |rig: &mut Rig| rig.failing = Some((ApiCall::CreatePod, CallError::Retry("500".into())));
-    for hold_up in [gated, failing] {
+    let refused = |rig: &mut Rig| {
+        rig.failing = Some((ApiCall::CreatePod, Problem::new(Reason::QuotaExceeded, "full").into()))
+    };
+    for hold_up in [gated, failing, refused] {
         let mut rig = Rig::new(0, None);
         rig.apply(Rig::labelled("gpu", &["gpu"], 0, None));
         limit(&mut rig, "token", 1, 3600);
@@ -93,4 +96,31 @@ fn a_limit_that_names_a_time_in_the_past_is_not_retried_in_a_loop() {
     rig.job(1, Stage::Queued, None);
     rig.run_to(2);
     assert_eq!(rig.calls_of(ApiCall::Register), [0, 1, 2]);
+}
+
+#[test]
+fn sets_that_share_a_credential_keep_eighty_calls_in_flight_round_after_round() {
+    let mut rig = Rig::without_sets(None);
+    rig.hangs = Some(ApiCall::Register);
+    for name in ["a", "b", "c"] {
+        rig.apply(Rig::labelled(name, &[name], 200, None));
+    }
+    // An audit comes and goes while the permits wait.
+    rig.run_to(60);
+    assert_eq!(rounds(&mut rig, 4), [18, 80, 80, 80]);
+}
+
+#[test]
+fn runners_that_wait_for_a_permit_do_not_hold_up_the_one_that_has_it() {
+    let mut rig = Rig::new(0, None);
+    rig.fate = PodState::Gated("gate".into());
+    (1..=6).for_each(|id| rig.job(id, Stage::Queued, None));
+    let gated = rig.pods_of("linux");
+    limit(&mut rig, "token", 1, 3600);
+    (rig.fate, rig.hangs) = (PodState::Running, Some(ApiCall::CreatePod));
+    rig.job(7, Stage::Queued, None);
+    gated.iter().for_each(|name| rig.edit(name, |pod| pod.state = PodState::Starting));
+    assert_eq!(rig.calls_of(ApiCall::Register).len(), 0);
+    rig.answer();
+    assert_eq!(rig.counts().idle, 7);
 }

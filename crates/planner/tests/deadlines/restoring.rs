@@ -107,3 +107,13 @@ fn a_pod_whose_secret_was_deleted_is_replaced_after_a_minute() {
     rig.run_to(100);
     assert_eq!((&rig.deleted[..], &rig.created[..]), (&[(70, Grace::Guarded)][..], &[0, 70][..]));
 }
+
+#[test]
+fn the_last_job_of_a_removed_set_keeps_its_disruption_budget() {
+    let mut rig = Rig::new(1, Some(1));
+    rig.job(1, Stage::Assigned, Some(&rig.oldest_pod()));
+    rig.tell(Event::SetDeleted { name: "linux" });
+    rig.run_to(10);
+    rig.tell(Event::BudgetChanged { key: &Rig::key(), intact_owner: None });
+    assert_eq!(rig.calls_of(ApiCall::WriteBudget), [0, 10]);
+}

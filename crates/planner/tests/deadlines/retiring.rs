@@ -220,17 +220,19 @@ fn a_grace_that_someone_else_gave_is_cut_on_a_node_that_is_going_unless_it_is_sh
 
 #[test]
 fn a_runner_that_was_given_up_as_hung_is_kept_for_a_job_that_names_it_after_all() {
-    for (stage, deleted) in [(Stage::Assigned, 0), (Stage::Completed, 1)] {
+    for (id, stage, deleted) in
+        [(2, Stage::Assigned, 0), (1, Stage::Assigned, 0), (1, Stage::Completed, 1)]
+    {
         let mut rig = Rig::new(1, Some(1));
         let pod = rig.oldest_pod();
         rig.job(1, Stage::Completed, Some(&pod));
         rig.hangs = Some(ApiCall::LookUp);
         rig.run_to(300);
-        rig.job(if stage == Stage::Assigned { 2 } else { 1 }, stage, Some(&pod));
+        rig.job(id, stage, Some(&pod));
         rig.hangs = None;
         rig.answer();
         rig.run_to(3600);
-        assert_eq!((rig.deleted.len(), rig.warnings.len()), (deleted, 1), "{stage:?}");
+        assert_eq!((rig.deleted.len(), rig.warnings.len()), (deleted, 1), "{id} {stage:?}");
     }
 }
 
@@ -271,4 +273,43 @@ fn a_pod_that_never_had_a_config_goes_without_a_call_to_github() {
     rig.run_to(100);
     assert_eq!(rig.deleted, [(30, Grace::Guarded), (35, Grace::Force)]);
     assert_eq!((rig.calls_of(ApiCall::LookUp), rig.deregistered), (vec![], vec![]));
+}
+
+#[test]
+fn an_answer_from_before_a_runner_was_seen_at_work_does_not_retire_it_later() {
+    let by_a_delivery = |rig: &mut Rig| {
+        rig.job(2, Stage::Assigned, Some(&rig.oldest_pod()));
+        rig.tell(Event::TargetDeleted(&job_ref(2)));
+    };
+    let by_an_audit = |rig: &mut Rig| {
+        rig.lists_busy = true;
+        rig.run_to(420);
+        rig.lists_busy = false;
+    };
+    for see_at_work in [by_a_delivery, by_an_audit] {
+        let mut rig = Rig::new(1, Some(1));
+        (rig.lists_busy, rig.hangs) = (false, Some(ApiCall::LookUp));
+        rig.edit(&rig.oldest_pod(), |pod| pod.busy = true);
+        rig.run_to(360);
+        assert_eq!(rig.in_flight.len(), 1);
+        see_at_work(&mut rig);
+        rig.hangs = None;
+        rig.answer();
+        rig.lookup = listed(true, true);
+        rig.run_to(3600);
+        assert_eq!(rig.deleted, []);
+    }
+}
+
+#[test]
+fn github_is_asked_again_before_a_retirement_once_a_failing_look_up_has_had_its_pause() {
+    let mut rig = Rig::new(2, None);
+    rig.lookup = Some(Err(CallError::Retry("502".into())));
+    rig.set_bounds(1, None);
+    rig.run_to(60);
+    assert_eq!(rig.deleted.len(), 1);
+    rig.lookup = listed(true, true);
+    rig.set_bounds(0, None);
+    rig.run_to(200);
+    assert_eq!((rig.deleted.len(), rig.counts().busy), (1, 1));
 }

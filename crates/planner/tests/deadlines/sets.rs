@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use startline_model::{CallError, ClaimId, Problem, Reason, RunnerName, Stage, calls::ApiCall};
-use startline_planner::{Action, Event, Grace, Pod, Policy, Set, Step};
+use startline_planner::{Action, Claim, ClaimRecord, Event, Grace, Pod, Policy, Set, Step};
 
 use crate::{Rig, rig::job_ref};
 
@@ -158,4 +158,21 @@ fn a_fault_of_the_whole_install_changes_every_sets_report_when_it_comes_and_goes
     rig.run_to(120);
     assert_eq!(rig.planner_mut().take_changed(), [Rig::key()].into());
     assert_eq!(rig.planner().outage(), None);
+}
+
+#[test]
+fn jobs_follow_the_key_to_the_set_that_its_lease_turns_out_to_name() {
+    let mut rig = Rig::without_sets(None);
+    rig.hangs = Some(ApiCall::WriteLease);
+    rig.set_bounds(0, None);
+    rig.apply(Rig::labelled("twin", &["linux"], 0, None));
+    rig.job(1, Stage::Queued, None);
+    let routed_to = |rig: &Rig| rig.planner().place(&job_ref(1)).unwrap().0.name.clone();
+    assert_eq!(routed_to(&rig), "linux");
+
+    let (install, set, connection) = ("ci".into(), "twin".into(), "connection".into());
+    let record = ClaimRecord { install, set, connection, reserved: 1 };
+    let claim = Claim { key: Rig::key(), uid: "uid".into(), version: "1".into(), record };
+    rig.tell(Event::ClaimApplied(claim));
+    assert_eq!(routed_to(&rig), "twin");
 }

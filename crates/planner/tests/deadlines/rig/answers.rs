@@ -112,7 +112,9 @@ impl Rig {
 
     fn put(&mut self, pod: Pod) {
         self.pods.insert(pod.name.clone(), pod.clone());
-        self.planner.handle(Event::PodApplied(pod), self.now);
+        if self.watches_pods {
+            self.planner.handle(Event::PodApplied(pod), self.now);
+        }
     }
 
     fn act(&mut self, key: &SetKey, name: &RunnerName, action: Action) -> Done {

@@ -60,6 +60,10 @@ pub struct Rig {
     pub others_listed: Vec<ListedRunner>,
     /// Whether GitHub sees running runners as online.
     pub lists_online: bool,
+    /// While false, the watch does not show what the planner's own calls did to pods.
+    pub watches_pods: bool,
+    /// How long a target has been stored when the planner hears of it.
+    pub target_age: SignedDuration,
     /// Calls of this kind stay in flight until [`Rig::answer`].
     pub hangs: Option<ApiCall>,
     pub in_flight: Vec<Step>,
@@ -103,6 +107,8 @@ impl Rig {
             registered_with: Vec::new(),
             others_listed: Vec::new(),
             lists_online: true,
+            watches_pods: true,
+            target_age: SignedDuration::ZERO,
             hangs: None,
             in_flight: Vec::new(),
             steps: Vec::new(),
@@ -155,7 +161,7 @@ impl Rig {
         let sighting =
             Sighting { job, runner: runner.map(ToString::to_string), ..Sighting::default() };
         let fact = Fact { job: job_ref(id), stage, sighting };
-        let stored = Stored { created: self.now, ..Stored::default() };
+        let stored = Stored { created: self.now - self.target_age, ..Stored::default() };
         let target = &Target { record: fact.to_record(), stored };
         self.tell(Event::TargetApplied { target, version: "1".into() });
     }
