@@ -77,7 +77,7 @@ locals {
 
   packages = {
     for function in keys(local.functions) :
-    function => "${var.package_dir}/startline-${function}-${var.architecture}.zip"
+    function => "${coalesce(var.package_dir, "${path.module}/../dist")}/startline-${function}-${var.architecture}.zip"
   }
 }
 
@@ -125,10 +125,4 @@ resource "aws_lambda_function" "this" {
 
   # Lambda checks the role's network and queue rights when it is given the role.
   depends_on = [aws_iam_role_policy.function]
-}
-
-# GitHub cannot sign for AWS. The function checks GitHub's own signature instead.
-resource "aws_lambda_function_url" "webhook" {
-  function_name      = aws_lambda_function.this["webhook"].function_name
-  authorization_type = "NONE"
 }

@@ -1,9 +1,14 @@
 output "webhook_url" {
   description = "Where GitHub should send `workflow_job` events."
-  value       = aws_lambda_function_url.webhook.function_url
+  value       = local.webhook_url
 
   # Whoever registers the URL should find the function able to store events.
-  depends_on = [aws_eks_access_entry.function]
+  depends_on = [aws_eks_access_entry.function, aws_lb_listener.webhook, aws_lb_target_group_attachment.webhook]
+}
+
+output "load_balancer" {
+  description = "With `load_balancer`: its `dns_name` and `zone_id`, at which you point `hostname`."
+  value       = one([for it in aws_lb.webhook : { dns_name = it.dns_name, zone_id = it.zone_id }])
 }
 
 output "kubernetes_group" {

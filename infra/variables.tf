@@ -8,19 +8,6 @@ variable "cluster_name" {
   }
 }
 
-variable "package_dir" {
-  description = "Folder with the Lambda zips: `dist/` after `make package`."
-  type        = string
-
-  validation {
-    condition = alltrue([
-      for function in ["webhook", "redrive", "sweeper"] :
-      fileexists("${var.package_dir}/startline-${function}-${var.architecture}.zip")
-    ])
-    error_message = "package_dir must hold startline-{webhook,redrive,sweeper}-${var.architecture}.zip. Run `make package` on a machine of that architecture, and name its dist/ folder."
-  }
-}
-
 variable "webhook_secret_arn" {
   description = "Secrets Manager secret with the webhook's secret. During a rotation it holds two, one on each line."
   type        = string
@@ -84,6 +71,20 @@ variable "kubernetes_group" {
   }
 }
 
+variable "package_dir" {
+  description = "Folder with the Lambda zips. Leave it out for those that come with a release's module, or for a checkout's `dist/`."
+  type        = string
+  default     = null
+
+  validation {
+    condition = alltrue([
+      for function in ["webhook", "redrive", "sweeper"] :
+      fileexists("${coalesce(var.package_dir, "${path.module}/../dist")}/startline-${function}-${var.architecture}.zip")
+    ])
+    error_message = "package_dir must hold startline-{webhook,redrive,sweeper}-${var.architecture}.zip. Use a release's module, or run `make package` on a machine of that architecture and name its dist/ folder."
+  }
+}
+
 variable "architecture" {
   description = "Architecture of the zips: `x86_64`, or `arm64` (untested)."
   type        = string
@@ -104,6 +105,32 @@ variable "vpc" {
   validation {
     condition     = var.vpc == null ? true : length(var.vpc.subnet_ids) > 0 && length(var.vpc.security_group_ids) > 0
     error_message = "vpc needs at least one subnet and one security group. Leave it out to run outside a VPC."
+  }
+}
+
+variable "load_balancer" {
+  description = "Serves the webhook by a load balancer that only `source_cidrs` may call, in place of the public Function URL: see [above](#a-private-or-filtered-endpoint)."
+  type        = object({ subnet_ids = list(string), certificate_arn = string, hostname = string, source_cidrs = list(string), internal = optional(bool, true) })
+  default     = null
+
+  validation {
+    condition     = var.load_balancer == null ? true : try(length(var.load_balancer.subnet_ids) >= 2, false)
+    error_message = "load_balancer.subnet_ids needs two subnets or more, each in another availability zone."
+  }
+
+  validation {
+    condition     = var.load_balancer == null || can(regex("^\\s*arn:[a-z-]+:(acm|iam):", var.load_balancer.certificate_arn))
+    error_message = "load_balancer.certificate_arn must be a certificate's ARN, as `aws acm list-certificates` prints it."
+  }
+
+  validation {
+    condition     = var.load_balancer == null || can(regex("^\\s*([0-9A-Za-z-]+\\.)+[0-9A-Za-z-]+[./]?\\s*$", var.load_balancer.hostname))
+    error_message = "load_balancer.hostname must be the name in the certificate, such as startline.example.com, without https:// or a path."
+  }
+
+  validation {
+    condition     = var.load_balancer == null ? true : try(length([for cidr in var.load_balancer.source_cidrs : cidrhost(trimspace(cidr), 0)]) > 0, false)
+    error_message = "load_balancer.source_cidrs must list the ranges that GitHub calls from, such as 10.0.8.0/24. One address is written 10.0.8.5/32."
   }
 }
 

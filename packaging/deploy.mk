@@ -8,7 +8,7 @@ PROGRAMS = $(addprefix --bin startline-,agent webhook redrive sweeper)
 PROGRAM_OPTIONS = --programs $(if $(filter dev,$(PROFILE)),target/debug --any-glibc,target/release)
 TERRAFORM_ENV = CHECKPOINT_DISABLE=1 TF_CLI_CONFIG_FILE=.tools/infra/terraformrc
 
-.PHONY: package package-programs package-charts lint-infra infra-docs
+.PHONY: package package-programs package-charts package-cli release lint-infra infra-docs
 .PHONY: test-infra test-infra-apply test-infra-checks e2e
 
 package: package-programs package-charts ## Build the Lambda zips, the image and the charts into dist/
@@ -21,6 +21,14 @@ package-charts:
 	@$(TOOLS) cluster
 	$(PACKAGE) charts
 
+package-cli:
+	cargo build --locked --workspace --profile $(PROFILE) --bin startline
+	$(PACKAGE) $(PROGRAM_OPTIONS) cli
+
+release: ## Push the image and the charts of the parts in dist/ to REGISTRY, and write dist/release/
+	@$(TOOLS) cluster release
+	python3 packaging/release.py "$$REGISTRY"
+
 lint-infra:
 	@$(TOOLS) infra lint
 	$(TERRAFORM_ENV) terraform fmt -check -diff -recursive infra
@@ -31,13 +39,13 @@ infra-docs: ## Write the input and output tables of infra/README.md
 	python3 tests/infra/tables.py --write
 
 test-infra: lint-infra ## Test the packaging, and apply the Terraform module against moto
-	@$(TOOLS) cluster lambda
+	@$(TOOLS) cluster lambda release registry
 	@# Side by side, since the apply mostly waits.
 	$(MAKE) --jobs=2 --output-sync test-infra-apply test-infra-checks PROFILE=dev
 
 test-infra-apply:
 	cargo build --locked --workspace $(PROGRAMS)
-	$(PACKAGE) $(PROGRAM_OPTIONS) zips
+	$(PACKAGE) $(PROGRAM_OPTIONS) --image localhost/startline zips terraform
 	cargo test --locked --workspace --test infra -- --ignored --nocapture
 
 test-infra-checks:

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from archive import File, Folder, Link, Tree
 from image import executable, oci_archive
-from package import ROOT
 from programs import architecture, libraries, output
+from project import ROOT
 
 TOOLS = ROOT / ".tools"
 DEBIAN = TOOLS / "containerd"

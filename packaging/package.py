@@ -4,33 +4,18 @@
 from __future__ import annotations
 
 import argparse
-import json
+import platform
 import sys
-import tarfile
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from archive import File, gzipped, tarred, zipped
 from image import executable, oci_archive, system_files
-from programs import PackagingError, architecture, check_loads_on_lambda, output
+from programs import PackagingError, architecture, check_loads_on_lambda
+from project import CLI, FUNCTIONS, IN_IMAGE, ROOT, Artifacts, version
+from stamped import charts, terraform_module
 
-ROOT = Path(__file__).resolve().parent.parent
-FUNCTIONS = ("startline-webhook", "startline-redrive", "startline-sweeper")
-IN_IMAGE = ("startline-agent", "startline-webhook", "startline-sweeper")
 # A number, so that the kubelet can tell that it is not root.
 NON_ROOT = "65532:65532"
-
-Artifacts = Iterator[tuple[str, bytes]]
-
-
-def version() -> str:
-    manifest = ROOT / "Cargo.toml"
-    metadata = output(
-        "cargo", "metadata", "--no-deps", "--format-version=1", "--manifest-path", manifest
-    )
-    versions = {crate["name"]: crate["version"] for crate in json.loads(metadata)["packages"]}
-    return str(versions["startline-agent"])
 
 
 def built(folder: Path, names: tuple[str, ...]) -> list[Path]:
@@ -66,33 +51,28 @@ def container_image(folder: Path) -> Artifacts:
     yield f"startline-image-{machine}.tar", archive
 
 
-def charts() -> Artifacts:
-    tag = version()
-    with tempfile.TemporaryDirectory() as scratch:
-        folders = sorted(chart.parent for chart in ROOT.glob("charts/*/Chart.yaml"))
-        output("helm", "package", *folders, "--version", tag, "--app-version", tag, "-d", scratch)
-        for chart in sorted(Path(scratch).iterdir()):
-            yield chart.name, without_times(chart)
-
-
-def without_times(chart: Path) -> bytes:
-    with tarfile.open(chart) as archive:
-        contents = {entry.name: archive.extractfile(entry) for entry in archive}
-        files = {name: File(content.read()) for name, content in contents.items() if content}
-    return gzipped(tarred(files, with_folders=False))
+def command_line(folder: Path) -> Artifacts:
+    (program,) = built(folder, (CLI,))
+    system = platform.system().lower().replace("darwin", "macos")
+    machine = platform.machine().replace("aarch64", "arm64")
+    files = {CLI: executable(program), "LICENSE": File((ROOT / "LICENSE").read_bytes())}
+    yield f"startline-cli-{system}-{machine}.tar.gz", gzipped(tarred(files))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="+", choices=("zips", "image", "charts"))
+    parser.add_argument("kinds", nargs="+", choices=("zips", "image", "cli", "charts", "terraform"))
     parser.add_argument("--programs", type=Path, default=ROOT / "target" / "release")
     parser.add_argument("--out", type=Path, default=ROOT / "dist")
     parser.add_argument("--any-glibc", action="store_true", help="for zips that stay off Lambda")
+    parser.add_argument("--image", help="the repository that the chart should default to")
     options = parser.parse_args()
     artifacts = {
         "zips": lambda_zips(options.programs, any_glibc=options.any_glibc),
         "image": container_image(options.programs),
-        "charts": charts(),
+        "cli": command_line(options.programs),
+        "charts": charts(options.image),
+        "terraform": terraform_module(options.out, options.image),
     }
     try:
         options.out.mkdir(parents=True, exist_ok=True)

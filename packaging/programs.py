@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
+TIMEOUT_SECONDS = 600
 LAMBDA_GLIBC = (2, 34)
 LAMBDA_LIBRARIES = re.compile(r"(libc|libm|libdl|librt|libpthread|libgcc_s|ld-linux[\w-]*)\.so\.\d")
 ARCHITECTURES = {"Advanced Micro Devices X86-64": "x86_64", "AArch64": "arm64"}
@@ -16,20 +18,22 @@ class PackagingError(Exception):
     """A failure whose message is all that the user needs."""
 
 
-def output(*command: str | Path) -> str:
+def output(*command: str | Path, env: Mapping[str, str] | None = None) -> str:
     try:
         return subprocess.run(
             command,
             check=True,
             capture_output=True,
             text=True,
-            timeout=120,
-            env={**os.environ, "LC_ALL": "C"},
+            timeout=TIMEOUT_SECONDS,
+            env={**os.environ, "LC_ALL": "C", **(env or {})},
         ).stdout
     except FileNotFoundError as error:
         raise PackagingError(f"packaging needs {command[0]}: install it") from error
     except subprocess.CalledProcessError as error:
         raise PackagingError(f"{command[0]} failed: {error.stderr.strip()}") from error
+    except subprocess.TimeoutExpired as error:
+        raise PackagingError(f"{command[0]} hung for {TIMEOUT_SECONDS} seconds") from error
 
 
 def architecture(program: Path) -> str:

@@ -10,8 +10,10 @@ import unittest
 import zipfile
 from pathlib import Path
 
-from package import FUNCTIONS, IN_IMAGE, NON_ROOT, ROOT, charts, container_image, lambda_zips
+from package import NON_ROOT, container_image, lambda_zips
 from programs import PackagingError, output
+from project import FUNCTIONS, IN_IMAGE, ROOT
+from stamped import charts
 
 
 class Packaging(unittest.TestCase):

@@ -19,6 +19,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 # Resolved, so that several checkouts can link to one folder.
@@ -99,28 +100,31 @@ def unpack_emulator(prefix: Path) -> None:
     emulator.chmod(0o755)
 
 
-def find_promtool(prefix: Path) -> None:
-    """conda-forge has no promtool: use the one on PATH, or unpack the distribution's."""
-    promtool = prefix / "bin" / "promtool"
-    promtool.parent.mkdir(parents=True)
-    if installed := shutil.which("promtool"):
-        shutil.copy(installed, promtool)
+def find_in_distribution(program: str, packages: tuple[str, ...], prefix: Path) -> None:
+    """For a program that conda-forge lacks: uses the one on PATH, or unpacks it from the first of
+    these packages that the distribution has."""
+    copy = prefix / "bin" / program
+    copy.parent.mkdir(parents=True)
+    if installed := shutil.which(program):
+        shutil.copy(installed, copy)
         return
     if not shutil.which("apt-get"):
-        raise InstallError("install Prometheus, so that its promtool is on PATH")
+        raise InstallError(f"install {packages[-1]}, so that {program} is on PATH")
     with tempfile.TemporaryDirectory(dir=TOOLS) as name:
         scratch = Path(name)
         (scratch / "partial").mkdir()
         # With lists of its own, apt needs no root.
         apt = ("apt-get", f"-oDir::State::Lists={scratch}", f"-oDir::Cache={scratch}")
         run(*apt, "update")
-        try:
-            run(*apt, "download", "promtool", cwd=scratch)
-        except InstallError:
-            # Older releases have it in the server's package.
-            run(*apt, "download", "prometheus", cwd=scratch)
+        for package in packages:
+            try:
+                run(*apt, "download", package, cwd=scratch)
+                break
+            except InstallError:
+                if package == packages[-1]:
+                    raise
         run("dpkg-deb", "--extract", next(scratch.glob("*.deb")), scratch / "files")
-        shutil.copy(scratch / "files/usr/bin/promtool", promtool)
+        shutil.copy(scratch / "files/usr/bin" / program, copy)
 
 
 def mirror_providers(prefix: Path) -> None:
@@ -187,7 +191,15 @@ GROUPS = {
         pypi=("ruff==0.17.8", "mypy==2.5.0"),
     ),
     "deny": Group(programs=("cargo-deny",), conda=("cargo-deny=0.19.0",)),
-    "alerts": Group(programs=("promtool",), finish=find_promtool),
+    "alerts": Group(
+        programs=("promtool",),
+        finish=partial(find_in_distribution, "promtool", ("promtool", "prometheus")),
+    ),
+    "release": Group(programs=("crane", "syft"), conda=("crane=0.21.6", "syft=1.44.0")),
+    "registry": Group(
+        programs=("docker-registry",),
+        finish=partial(find_in_distribution, "docker-registry", ("docker-registry",)),
+    ),
     "infra": Group(
         programs=("terraform", "tofu", "moto_server"),
         conda=(

@@ -26,6 +26,12 @@ mock_provider "aws" {
   mock_resource "aws_cloudwatch_event_rule" {
     defaults = { arn = "arn:aws-cn:events:cn-northwest-1:111122223333:rule/sweep" }
   }
+  mock_resource "aws_lb" {
+    defaults = { arn = "arn:aws-cn:elasticloadbalancing:cn-northwest-1:111122223333:loadbalancer/app/hook/1" }
+  }
+  mock_resource "aws_lb_target_group" {
+    defaults = { arn = "arn:aws-cn:elasticloadbalancing:cn-northwest-1:111122223333:targetgroup/hook/1" }
+  }
   mock_resource "aws_sqs_queue" {
     defaults = { arn = "arn:aws-cn:sqs:cn-northwest-1:111122223333:spool" }
   }
@@ -205,6 +211,95 @@ run "in_a_vpc_lambda_gets_network_rights_and_the_code_does_not" {
     ])
     error_message = "The network statements are missing."
   }
+}
+
+run "a_load_balancer_is_private_and_the_only_way_in" {
+  variables {
+    load_balancer = {
+      subnet_ids      = ["subnet-1", "subnet-2"]
+      certificate_arn = "arn:aws-cn:acm:cn-northwest-1:111122223333:certificate/1\n"
+      hostname        = " Startline.Example.com/"
+      source_cidrs    = ["10.0.8.5/24 ", "10.0.8.0/24", "2001:DB8::/32"]
+    }
+  }
+
+  assert {
+    condition     = length(aws_lambda_function_url.webhook) == 0 && aws_lb.webhook[0].internal
+    error_message = "The webhook can be called from the internet."
+  }
+
+  assert {
+    condition = [
+      for rule in aws_security_group.load_balancer[0].ingress :
+      join(" ", concat([rule.from_port, rule.to_port], rule.cidr_blocks, ["and"], rule.ipv6_cidr_blocks))
+    ] == ["443 443 10.0.8.0/24 and 2001:db8::/32"]
+    error_message = "The filter is not the given ranges on port 443."
+  }
+
+  assert {
+    condition     = aws_lb.webhook[0].security_groups == toset([aws_security_group.load_balancer[0].id])
+    error_message = "The load balancer does not use the filter."
+  }
+
+  assert {
+    condition     = aws_lambda_permission.load_balancer[0].source_arn == aws_lb_target_group.webhook[0].arn
+    error_message = "Any account's load balancer could call the webhook."
+  }
+
+  assert {
+    condition     = output.webhook_url == "https://startline.example.com/" && output.load_balancer.dns_name == aws_lb.webhook[0].dns_name
+    error_message = "The outputs do not lead to the load balancer."
+  }
+}
+
+run "a_load_balancer_in_one_subnet_is_refused" {
+  command = plan
+
+  variables {
+    load_balancer = { subnet_ids = ["subnet-1"], certificate_arn = "arn:aws-cn:acm:cn-northwest-1:111122223333:certificate/1", hostname = "startline.example.com", source_cidrs = ["10.0.8.0/24"] }
+  }
+
+  expect_failures = [var.load_balancer]
+}
+
+run "a_certificates_id_is_refused" {
+  command = plan
+
+  variables {
+    load_balancer = { subnet_ids = ["subnet-1", "subnet-2"], certificate_arn = "1", hostname = "startline.example.com", source_cidrs = ["10.0.8.0/24"] }
+  }
+
+  expect_failures = [var.load_balancer]
+}
+
+run "a_url_is_no_hostname" {
+  command = plan
+
+  variables {
+    load_balancer = { subnet_ids = ["subnet-1", "subnet-2"], certificate_arn = "arn:aws-cn:acm:cn-northwest-1:111122223333:certificate/1", hostname = "http://startline.example.com/hook", source_cidrs = ["10.0.8.0/24"] }
+  }
+
+  expect_failures = [var.load_balancer]
+}
+
+run "a_load_balancer_that_nobody_may_call_is_refused" {
+  command = plan
+
+  variables {
+    load_balancer = { subnet_ids = ["subnet-1", "subnet-2"], certificate_arn = "arn:aws-cn:acm:cn-northwest-1:111122223333:certificate/1", hostname = "startline.example.com", source_cidrs = [] }
+  }
+
+  expect_failures = [var.load_balancer]
+}
+
+run "an_address_is_no_range" {
+  command = plan
+
+  variables {
+    load_balancer = { subnet_ids = ["subnet-1", "subnet-2"], certificate_arn = "arn:aws-cn:acm:cn-northwest-1:111122223333:certificate/1", hostname = "startline.example.com", source_cidrs = ["10.0.8.5"] }
+  }
+
+  expect_failures = [var.load_balancer]
 }
 
 run "bad_input_is_refused" {

@@ -10,6 +10,9 @@ module "startline" {
   github_secret_arns = [var.github_secret_arn]
   vpc                = var.vpc
   alarm_actions      = var.alarm_actions
+
+  load_balancer       = var.load_balancer
+  webhook_concurrency = var.webhook_concurrency
 }
 
 resource "kubernetes_namespace_v1" "startline" {
@@ -40,7 +43,7 @@ resource "helm_release" "startline" {
   upgrade_install = true
 
   values = [yamlencode({
-    image           = { repository = var.image_repository }
+    image           = { for repository in var.image_repository[*] : "repository" => repository }
     runnerNamespace = kubernetes_namespace_v1.runners.metadata[0].name
     functions       = { group = module.startline.kubernetes_group }
   })]

@@ -8,6 +8,11 @@ output "webhook_url" {
   value       = module.startline.webhook_url
 }
 
+output "load_balancer" {
+  description = "With `load_balancer`: where its hostname must point."
+  value       = module.startline.load_balancer
+}
+
 output "webhook_secret_arn" {
   description = "The secret with which GitHub signs them."
   value       = aws_secretsmanager_secret.webhook.arn

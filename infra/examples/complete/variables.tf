@@ -19,8 +19,14 @@ variable "github_secret_arn" {
 }
 
 variable "image_repository" {
-  description = "Where you pushed the Startline image, without its tag."
+  description = "Where you pushed the Startline image, without its tag. A release's module knows its own."
   type        = string
+  default     = null
+
+  validation {
+    condition     = var.image_repository != null || yamldecode(file("${path.module}/../../../charts/startline/values.yaml")).image.repository != ""
+    error_message = "A checkout names no image. Push one, and set image_repository: see docs/install-eks.md."
+  }
 }
 
 variable "name" {
@@ -42,14 +48,26 @@ variable "max_runners" {
 }
 
 variable "package_dir" {
-  description = "Folder with the Lambda zips."
+  description = "Folder with the Lambda zips, if they are not the module's own."
   type        = string
-  default     = "../../../dist"
+  default     = null
+}
+
+variable "webhook_concurrency" {
+  description = "The most webhook calls at a time, which caps what a flood can cost. Set null in an account whose Lambda quota is under 200."
+  type        = number
+  default     = 100
 }
 
 variable "vpc" {
   description = "Subnets and security groups for the functions, if the cluster's endpoint is not open to all."
   type        = object({ subnet_ids = list(string), security_group_ids = list(string) })
+  default     = null
+}
+
+variable "load_balancer" {
+  description = "A load balancer that only some addresses may call, in place of the public Function URL."
+  type        = object({ subnet_ids = list(string), certificate_arn = string, hostname = string, source_cidrs = list(string), internal = optional(bool, true) })
   default     = null
 }
 

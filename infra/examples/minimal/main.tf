@@ -8,4 +8,6 @@ module "startline" {
   package_dir        = var.package_dir
   webhook_secret_arn = var.webhook_secret_arn
   github_secret_arns = [var.github_secret_arn]
+
+  webhook_concurrency = var.webhook_concurrency
 }

@@ -14,7 +14,13 @@ variable "github_secret_arn" {
 }
 
 variable "package_dir" {
-  description = "Folder with the Lambda zips."
+  description = "Folder with the Lambda zips, if they are not the module's own."
   type        = string
-  default     = "../../../dist"
+  default     = null
+}
+
+variable "webhook_concurrency" {
+  description = "The most webhook calls at a time, which caps what a flood can cost. Set null in an account whose Lambda quota is under 200."
+  type        = number
+  default     = 100
 }

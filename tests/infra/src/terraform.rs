@@ -1,4 +1,4 @@
-//! Terraform, or OpenTofu with `TERRAFORM=tofu`, in a scratch copy of the complete example.
+//! Terraform, or OpenTofu with `TERRAFORM=tofu`, in the complete example of a packaged module.
 
 use std::fs;
 use std::path::PathBuf;
@@ -22,21 +22,29 @@ impl Terraform {
         overrides: &Value,
     ) -> Self {
         let root = scratch_dir("terraform");
-        let mut copy = command("sh");
-        // Not the developer's own state, variables or providers.
-        let script = "tar -c --exclude='.terraform*' --exclude='*.tfstate*' --exclude='*.tfvars*' \
-            infra charts | tar -x -C \"$0\"";
-        copy.args(["-c", script]).arg(&root);
-        run(copy).await.success();
+        let version = env!("CARGO_PKG_VERSION");
+        let module =
+            repository().join(format!("target/dist/dev/startline-terraform-{version}.zip"));
+        let mut unpack = command("sh");
+        // Python's unzip drops the modes.
+        let script = "python3 -m zipfile --extract \"$0\" . && chmod +x infra/examples/*/*.sh";
+        unpack.current_dir(&root).args(["-c", script]).arg(module);
+        run(unpack).await.success();
 
         let this = Self { folder: root.join("infra/examples/complete"), env };
-        for (name, content) in
-            [("terraform.tfvars.json", variables), ("override.tf.json", overrides)]
-        {
-            fs::write(this.folder.join(name), content.to_string()).expect("a writable copy");
-        }
+        this.add_file("terraform.tfvars.json", variables);
+        this.add_file("override.tf.json", overrides);
         this.run(&["init", "-no-color"]).await;
         this
+    }
+
+    pub fn add_file(&self, name: &str, content: &Value) {
+        fs::write(self.path(name), content.to_string()).expect("a writable copy");
+    }
+
+    /// Where a path in the configuration leads.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.join(relative)
     }
 
     /// Everything that the command printed. It must succeed.

@@ -6,9 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 use startline_github_double::{Fate, Github, Hook, sign};
-use startline_harness::{
-    Emulator, Namespace, command, eventually, repository, run, scratch_dir, scratch_file,
-};
+use startline_harness::{Emulator, Namespace, command, eventually, run, scratch_dir, scratch_file};
 use startline_infra_tests::{CLUSTER, Eks, Moto, OrgHook, OrgHooks, REGION, Terraform};
 
 const APPLY: &[&str] = &["apply", "-no-color", "-auto-approve"];
@@ -20,12 +18,14 @@ async fn the_complete_example_deploys_functions_that_work() {
     deployment.a_second_plan_is_empty_and_nothing_holds_a_secret().await;
     deployment.github_may_call_the_url().await;
     deployment.the_agent_has_the_credential().await;
+    deployment.the_state_of_the_last_release_keeps_its_url().await;
 
     let webhook = deployment.function("webhook").await;
     deployment.a_delivery_is_stored(&webhook).await;
     deployment.a_delivery_waits_in_the_spool_while_the_cluster_is_away(&webhook).await;
     deployment.the_sweeper_finds_a_lost_job().await;
     deployment.a_new_secret_reaches_github_and_the_running_function(&webhook).await;
+    deployment.a_load_balancer_replaces_the_url_and_an_own_image_the_releases().await;
     deployment.destroy_leaves_nothing().await;
 }
 
@@ -54,8 +54,6 @@ impl Deployment {
             "cluster_name": CLUSTER,
             "github_organization": "acme",
             "github_secret_arn": moto.secrets("CreateSecret", secret).await["ARN"],
-            "image_repository": "localhost/startline",
-            "package_dir": repository().join("target/dist/dev"),
         });
         let overrides = json!({"resource": {"helm_release": {
             // This cluster has no node, so no pod gets ready and no hook runs. `make e2e` has one.
@@ -97,6 +95,15 @@ impl Deployment {
         let token = "--output=go-template={{.data.github_token | base64decode}}";
         let found = self.namespace.kubectl(&["get", "secret", "github", token]).await.success();
         assert_eq!(found, self.github_token);
+    }
+
+    /// That release had the Function URL without an index.
+    async fn the_state_of_the_last_release_keeps_its_url(&self) {
+        let url = "module.startline.aws_lambda_function_url.webhook";
+        self.terraform.run(&["state", "mv", &format!("{url}[0]"), url]).await;
+        let output = self.terraform.run(APPLY).await;
+        assert!(output.contains("has moved to"), "{output}");
+        assert!(output.contains("0 added, 0 changed, 0 destroyed"), "{output}");
     }
 
     async fn a_delivery_is_stored(&self, webhook: &Emulator) {
@@ -150,6 +157,34 @@ impl Deployment {
         assert_eq!(deliver(webhook, &body, old.secret()).await, 401);
     }
 
+    async fn a_load_balancer_replaces_the_url_and_an_own_image_the_releases(&self) {
+        assert!(self.agent_image().await.starts_with("localhost/startline:"));
+        let hostname = "startline.example.com";
+        let certificate = json!({"domain_name": hostname, "validation_method": "EMAIL"});
+        let network = json!({
+            "data": {"aws_subnets": {"all": {}}},
+            "resource": {"aws_acm_certificate": {"webhook": certificate}},
+        });
+        let load_balancer = json!({
+            "subnet_ids": "${slice(sort(data.aws_subnets.all.ids), 0, 2)}",
+            "certificate_arn": "${aws_acm_certificate.webhook.arn}",
+            "hostname": hostname,
+            "source_cidrs": ["10.0.8.0/24"],
+        });
+        self.terraform.add_file("network.tf.json", &network);
+        let module = json!({"module": {"startline": {"load_balancer": load_balancer}}});
+        self.terraform.add_file("endpoint_override.tf.json", &module);
+        self.terraform.run(&[APPLY, &["-var=image_repository=localhost/own"]].concat()).await;
+
+        assert_eq!(self.hook().settings["config"]["url"], format!("https://{hostname}/"));
+        assert!(!self.terraform.state().contains(r#""function_url":"#));
+        let function = self.terraform.resource("aws_lambda_function", "this", Some("webhook"));
+        let target = self.terraform.resource("aws_lb_target_group_attachment", "webhook", None);
+        assert_eq!(target["target_id"], function["arn"]);
+        assert_eq!(function["reserved_concurrent_executions"], 100);
+        assert!(self.agent_image().await.starts_with("localhost/own:"));
+    }
+
     async fn destroy_leaves_nothing(&self) {
         self.terraform.run(&["destroy", "-no-color", "-auto-approve"]).await;
         let functions = self.moto.lambda(Method::GET, "functions/", Value::Null).await;
@@ -165,7 +200,8 @@ impl Deployment {
         let deployed = self.terraform.resource("aws_lambda_function", "this", Some(key));
         let folder = scratch_dir(key);
         let mut unzip = command("python3");
-        unzip.args(["-m", "zipfile", "--extract", text(&deployed["filename"])]).arg(&folder);
+        let zip = self.terraform.path(text(&deployed["filename"]));
+        unzip.args(["-m", "zipfile", "--extract"]).args([&zip, &folder]);
         run(unzip).await.success();
         let bootstrap = folder.join("bootstrap");
         fs::set_permissions(&bootstrap, fs::Permissions::from_mode(0o755)).expect("a bootstrap");
@@ -176,6 +212,11 @@ impl Deployment {
         function.envs(aws_env(&self.moto, &self.eks, self.eks.assume(text(&deployed["role"]))));
         function.env("AWS_LAMBDA_FUNCTION_TIMEOUT", deployed["timeout"].to_string());
         Emulator::start(text(&deployed["function_name"]), &function).await
+    }
+
+    async fn agent_image(&self) -> String {
+        let image = "--output=jsonpath={.items[0].spec.template.spec.containers[0].image}";
+        self.namespace.kubectl(&["get", "deployments", image]).await.success()
     }
 
     fn hook(&self) -> OrgHook {
