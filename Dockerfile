@@ -1,4 +1,4 @@
-# The image with the agent, the webhook and the sweeper: docker build --tag startline .
+# The image with the agent, the webhook, the sweeper and the history: docker build --tag startline .
 
 FROM rust:1.95-bookworm AS build
 # Set this to 0 to seed random numbers from CPU jitter too: see docs/security.md.
@@ -7,7 +7,7 @@ WORKDIR /src
 COPY . .
 # --workspace gives dependencies the same features as in the programs that are tested.
 RUN cargo build --locked --release --workspace \
-    --bin startline-agent --bin startline-webhook --bin startline-sweeper
+    --bin startline-agent --bin startline-webhook --bin startline-sweeper --bin startline-history
 
 FROM gcr.io/distroless/cc-debian13:nonroot
 LABEL org.opencontainers.image.title="Startline" \
@@ -17,6 +17,7 @@ COPY --from=build \
     /src/target/release/startline-agent \
     /src/target/release/startline-webhook \
     /src/target/release/startline-sweeper \
+    /src/target/release/startline-history \
     /usr/local/bin/
 # A number, so that the kubelet can tell that it is not root.
 USER 65532:65532

@@ -22,7 +22,7 @@ help: ## List these targets
 	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sort | awk -F ':.*## ' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 
 tools: ## Install the tools that the Rust tests need
-	@$(TOOLS) cluster lambda runner clock lint alerts
+	@$(TOOLS) cluster lambda runner clock lint alerts postgres
 
 build: ## Build every binary into target/debug
 	cargo build --locked --workspace --bins
@@ -31,9 +31,9 @@ demo: build ## Play a small workflow on a local cluster, from delivery to pod to
 	@$(TOOLS) cluster lambda runner
 	@target/debug/startline-demo play
 
-up: build ## Leave the demo's cluster running, and print how to reach it
+up: build ## Leave the demo's cluster running, and print how to reach it; SAMPLES=1 adds a month of jobs
 	@$(TOOLS) cluster lambda runner
-	@target/debug/startline-demo up
+	@target/debug/startline-demo up $(if $(filter-out 0 no false,$(SAMPLES)),--samples)
 
 # The unit tests compute and the integration tests wait, so they run side by side.
 check: ## Check the format, run clippy, and run the tests that need no cluster or tool

@@ -4,7 +4,7 @@
 PROFILE ?= release
 DIST = $(if $(filter dev,$(PROFILE)),target/dist/dev,dist)
 PACKAGE = python3 packaging/package.py --out $(DIST)
-PROGRAMS = $(addprefix --bin startline-,agent webhook redrive sweeper)
+PROGRAMS = $(addprefix --bin startline-,agent webhook redrive sweeper history)
 PROGRAM_OPTIONS = --programs $(if $(filter dev,$(PROFILE)),target/debug --any-glibc,target/release)
 LAST_RELEASE = 7efe9c364807411225e33735f5a4cbf8664a73cf
 LAST_DIST = target/release-$(LAST_RELEASE)
@@ -71,5 +71,5 @@ e2e: $(LAST_DIST) ## Run GitHub's runner in real pods on a real kubelet (needs r
 	@$(TOOLS) cluster lambda node runner
 	$(MAKE) package
 	python3 packaging/e2e_images.py target/dist/e2e
-	cargo build --locked --workspace --bin startline-e2e
+	cargo build --locked --workspace --bin startline-e2e --bin startline
 	tests/e2e/node/isolate.sh target/debug/startline-e2e $(DIST) $(LAST_DIST) target/dist/e2e "$(ONLY)"

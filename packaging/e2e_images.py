@@ -12,7 +12,7 @@ from image import executable, oci_archive
 from programs import architecture, libraries, output
 from project import ROOT
 
-TOOLS = ROOT / ".tools"
+TOOLS = (ROOT / ".tools").resolve()
 DEBIAN = TOOLS / "containerd"
 RUNNER = TOOLS / "runner" / "lib" / "actions-runner"
 PATH = "PATH=/usr/local/bin:/usr/sbin:/usr/bin:/bin"

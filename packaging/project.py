@@ -12,7 +12,7 @@ from programs import output
 ROOT = Path(__file__).resolve().parent.parent
 CLI = "startline"
 FUNCTIONS = ("startline-webhook", "startline-redrive", "startline-sweeper")
-IN_IMAGE = ("startline-agent", "startline-webhook", "startline-sweeper")
+IN_IMAGE = ("startline-agent", "startline-webhook", "startline-sweeper", "startline-history")
 CARGO_METADATA = ("cargo", "metadata", "--format-version=1", "--manifest-path", ROOT / "Cargo.toml")
 
 # Release files, by name.

@@ -181,6 +181,7 @@ GROUPS = {
         ),
     ),
     "lambda": Group(programs=("aws-lambda-rie",), finish=unpack_emulator),
+    "postgres": Group(programs=("postgres", "initdb", "psql"), conda=("postgresql=18.6",)),
     "clock": Group(programs=("faketime",), conda=("libfaketime=0.9.8",)),
     "runner": Group(
         programs=("actions-runner",), conda=("actions-runner=2.324.0",), finish=complete_runner

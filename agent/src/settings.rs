@@ -14,6 +14,8 @@ pub struct Settings {
     /// The namespaces whose limits the chart's ConfigMap has, the release's own among them.
     pub teams: Vec<String>,
     pub has_disruption_budgets: bool,
+    /// Pods report what their job used, for the history's advice.
+    pub measures_peaks: bool,
     pub listen: SocketAddr,
     pub lease_duration: Duration,
     /// The agent's own Deployment, which a drain stops.
@@ -43,6 +45,7 @@ impl Settings {
             own: Team { runner_namespace, require_tls, ..Team::named(&namespace) },
             teams,
             has_disruption_budgets: budgets.unwrap_or(true),
+            measures_peaks: parsed("STARTLINE_MEASURE_PEAKS", settings::switch)?.unwrap_or(false),
             install: Install { namespace, max_runners, timing },
             listen: settings::listen_address()?,
             lease_duration: lease.unsigned_abs(),

@@ -78,5 +78,6 @@ runnerNamespace: ""
 # priority: 0
 # overflow: {to: on-demand, after: 2m}
 # repositories: {allow: [web-*], deny: [web-legacy], denyPublic: true}
+# retry: {limit: 1, excludeWorkflows: [deploy*]}
 # suspend: false
 # waitForNetwork: {timeout: 1m}

@@ -160,6 +160,36 @@ sweeper:
     annotations: {}
   podAnnotations: {}
 
+# Keeps a row for each job, for `startline jobs`, `usage` and `ui`. See docs/history.md.
+history:
+  enabled: false
+  retentionDays: 90
+  # What a core and a GiB that a pod requests cost you for an hour, in dollars.
+  prices: {coreHour: 0.031611, gibHour: 0.004237}
+  # Runners report each job's peak memory, for advice on sizes. That adds a last step to its log.
+  measurePeaks: true
+  # Who may use it, as the subjects of a RoleBinding. They see the jobs of every team.
+  viewers: []
+  # For SQLite. The claim stays after `helm uninstall`. A million jobs take about 0.6 GiB.
+  volume:
+    size: 10Gi
+    storageClassName: ""
+    existingClaim: ""
+    # 0 where the platform chooses the group, as OpenShift does.
+    fsGroup: 65532
+  # For PostgreSQL in place of SQLite: an existing Secret with a postgres:// URL.
+  database:
+    secretName: ""
+    secretKey: url
+  # Give each install that shares a database a name of its own.
+  cluster: ""
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  serviceAccount:
+    annotations: {}
+  podAnnotations: {}
+
 # The agent always serves /metrics. See docs/metrics.md.
 metrics:
   # These two need the Prometheus Operator. Give them the labels that it selects by.

@@ -1,7 +1,7 @@
 //! The names that `explain` and `doctor` give to what they find. Scripts may rely on them.
 
 use serde::Serialize;
-use startline_model::Reason;
+use startline_model::{EndCause, Reason};
 
 macro_rules! causes {
     ($($name:ident,)*) => {
@@ -11,6 +11,9 @@ macro_rules! causes {
             /// The reason of a set's condition.
             #[serde(untagged)]
             Set(Reason),
+            /// What cut a job short.
+            #[serde(untagged)]
+            Ended(EndCause),
             /// One that only a newer agent knows.
             #[serde(untagged)]
             Newer(String),
@@ -24,6 +27,7 @@ macro_rules! causes {
                 match self {
                     $(Self::$name => stringify!($name),)*
                     Self::Set(reason) => reason.as_str(),
+                    Self::Ended(cause) => cause.as_str(),
                     Self::Newer(reason) => reason,
                 }
             }
@@ -108,7 +112,7 @@ mod tests {
         let documented: BTreeSet<_> = rows.map(|(name, _)| name).collect();
 
         let reasons = Reason::ALL.iter().map(|reason| reason.as_str());
-        let own = Cause::OWN.iter().copied();
+        let own = Cause::OWN.iter().copied().chain(EndCause::ALL.map(EndCause::as_str));
         let known: BTreeSet<_> = reasons.chain(own).chain(Warning::OWN_REASONS).collect();
         let differences: Vec<_> = known.symmetric_difference(&documented).collect();
         assert!(differences.is_empty(), "docs/troubleshooting.md differs in {differences:?}");

@@ -11,6 +11,7 @@ mod doctor;
 mod explain;
 mod github;
 mod github_app;
+mod history;
 mod import;
 mod input;
 mod objects;
@@ -53,8 +54,14 @@ struct Cli {
 enum Command {
     /// Show the sets, their runners and the jobs that wait
     Status(status::Options),
-    /// Say what holds a job, or where a job would go
+    /// Say what holds a job, why it died, or where a job would go
     Explain(explain::Options),
+    /// List the jobs that have ended, from the history
+    Jobs(history::jobs::Options),
+    /// Show who used how much, and what it cost
+    Usage(history::usage::Options),
+    /// Open the history's page
+    Ui(history::ui::Options),
     /// Check the whole path from GitHub to a runner
     Doctor(doctor::Options),
     /// Check ScaleSets and the charts' values, with no cluster
@@ -107,7 +114,14 @@ async fn main() -> ExitCode {
 }
 
 async fn run(Cli { command, cluster, output }: Cli) -> Result<Outcome> {
+    anyhow::ensure!(
+        output != Format::Csv || matches!(command, Command::Jobs(_) | Command::Usage(_)),
+        "only `jobs` and `usage` print CSV; use -o json"
+    );
     match command {
+        Command::Jobs(options) => history::jobs::run(&options, &cluster, output).await,
+        Command::Usage(options) => history::usage::run(&options, &cluster, output).await,
+        Command::Ui(options) => history::ui::run(&options, &cluster).await,
         Command::Status(options) => status::run(&options, &cluster, output).await,
         Command::Explain(options) => explain::run(&options, &cluster, output).await,
         Command::Doctor(options) => doctor::run(&options, &cluster, output).await,

@@ -29,10 +29,12 @@ const NOTICEABLE: Duration = Duration::from_millis(400);
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]
-    #[value(alias = "wide")]
+    #[value(alias = "wide", alias = "table")]
     Text,
     Json,
     Yaml,
+    /// For `jobs` and `usage`
+    Csv,
 }
 
 /// Text in one style, without control characters.
@@ -103,7 +105,7 @@ impl Page {
 /// Prints a command's answer in the format that was asked for.
 pub fn answer<T: Serialize>(value: &T, format: Format, page: impl Fn(&T) -> Page) -> Result<()> {
     match format {
-        Format::Text => write(&page(value).0),
+        Format::Text | Format::Csv => write(&page(value).0),
         Format::Json => write(&json(value)?),
         Format::Yaml => write(&yaml(value)?),
     }

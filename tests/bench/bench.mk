@@ -9,6 +9,6 @@ bench-long: bench-programs ## Run 20,000 jobs in a row, and show that memory and
 	@target/release/startline-bench long
 
 bench-programs:
-	@$(TOOLS) cluster lambda
-	cargo build --locked --workspace --release \
-	  $(addprefix --bin startline-,agent webhook redrive sweeper bench floor)
+	@$(TOOLS) cluster lambda postgres
+	cargo build --locked --workspace --release --bin startline \
+	  $(addprefix --bin startline-,agent webhook redrive sweeper history bench floor)

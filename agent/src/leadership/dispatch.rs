@@ -7,7 +7,8 @@ use k8s_openapi::api::core::v1::Secret;
 use startline_model::{CallError, Reason, RunnerName, SetKey, calls::ApiCall};
 use startline_observe::Recipe;
 use startline_planner::{
-    Action, Change, Claim, ClaimRecord, Done, Event, Outcome, Permit, Registration, Step, Warning,
+    Action, Change, Claim, ClaimRecord, Done, Event, Outcome, Permit, RecordWrite, Registration,
+    Step, Warning,
 };
 use tokio::{sync::Semaphore, task::JoinError};
 
@@ -32,7 +33,9 @@ pub enum Finished {
     Check(Outcome, Access),
     /// A registration, with the Secret that its pod needs.
     Registration(Outcome, Box<Secret>),
-    Status(Written),
+    Status(Box<Written>),
+    /// With whether it succeeded.
+    Record(Box<RecordWrite>, bool),
     /// A call whose reporter has told how it went.
     Reported,
 }
@@ -214,8 +217,11 @@ impl Leadership {
         // cluster.
         let outcome = match finished.expect("a call panicked") {
             Finished::Reported => return,
+            Finished::Record(write, is_done) => {
+                return self.records.written(&write, is_done, self.now());
+            }
             Finished::Status(written) => {
-                let notes = self.statuses.written(written, self.clock.now());
+                let notes = self.statuses.written(*written, self.clock.now());
                 return self.record_events(notes);
             }
             Finished::Step(call, outcome) => {

@@ -75,6 +75,7 @@ impl Leadership {
             Ok(news) => {
                 if let ListenerNews::Polled { jobs, .. } = &news {
                     self.job_metrics.hear(set, jobs, &self.context);
+                    self.records.hear(jobs);
                 }
                 self.handle(Event::Listener { key: &key, news });
             }

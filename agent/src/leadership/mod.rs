@@ -5,6 +5,7 @@ mod job_metrics;
 mod leftovers;
 mod listeners;
 mod news;
+mod records;
 mod watch_events;
 mod watches;
 
@@ -19,7 +20,7 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use startline_model::{CallError, Problem, RunnerName, SetKey, calls::ApiCall};
 use startline_observe::SetView;
-use startline_planner::{Event, Reconciled, TeamPlanner};
+use startline_planner::{Event, Reconciled, Records, TeamPlanner};
 use tokio::{
     sync::{Semaphore, mpsc, watch},
     task::JoinSet,
@@ -72,6 +73,7 @@ pub struct Leadership {
     failing: BTreeMap<(ApiCall, String), CallError>,
     statuses: StatusWriter,
     job_metrics: JobMetrics,
+    records: Records,
     /// The watches that have finished their first list.
     listed: HashSet<Discriminant<WatchEvent>>,
     /// Another release's agent leads in this namespace.
@@ -109,6 +111,7 @@ impl Leadership {
             access: HashMap::new(),
             check_slots: HashMap::new(),
             job_metrics: JobMetrics::default(),
+            records: Records::default(),
             listed: HashSet::new(),
             calls: JoinSet::new(),
         }
@@ -179,8 +182,9 @@ impl Leadership {
         }
         self.context.metrics.set_served(self.has_listed() && self.planner.outage().is_none());
         if self.has_something_to_say() {
-            for write in self.statuses.take_writes(&self.planner, &self.sets, self.clock.now()) {
-                self.calls.spawn(write.map(Finished::Status));
+            let (now, records) = (self.now(), &mut self.records);
+            for write in self.statuses.take_writes((&self.planner, records), &self.sets, now) {
+                self.calls.spawn(write.map(|written| Finished::Status(written.into())));
             }
         }
     }
@@ -217,6 +221,8 @@ impl Leadership {
 
     fn reconcile(&mut self) {
         self.follow_wall_clock();
+        // First, so that a pod's record is on its way before the pod's deletion.
+        self.write_records();
         let Reconciled { steps, concerns_others } = self.planner.reconcile(self.clock.now());
         steps.into_iter().for_each(|step| self.dispatch(step));
         if concerns_others {
@@ -239,7 +245,8 @@ impl Leadership {
 
     fn until_next_wake(&self) -> Duration {
         let status = self.statuses.next_wake().filter(|_| self.has_something_to_say());
-        let wake = self.planner.next_wake().into_iter().chain(status).min();
+        let wake = [self.planner.next_wake(), self.records.next_wake(), status];
+        let wake = wake.into_iter().flatten().min();
         let wait = wake.map(|wake| self.clock.now().duration_until(wake));
         wait.map_or(MAX_SLEEP, |wait| wait.try_into().unwrap_or_default()).min(MAX_SLEEP)
     }

@@ -27,26 +27,37 @@ impl Leadership {
                 self.handle(Event::SetDeleted { name: &name });
             }
             WatchEvent::Target(Watched::Applied(stored)) => {
-                let metrics = self.listed.contains(&kind).then_some(&self.context.metrics);
+                // One under an id of our own is our record of a job, and no news of it.
+                let is_news = stored.target.record.job_ref().has_github_id();
+                let is_counted = is_news && self.listed.contains(&kind);
+                let metrics = is_counted.then_some(&self.context.metrics);
+                self.records.target_applied(&stored.target);
                 self.job_metrics.observe(&stored, &self.planner, metrics);
                 self.handle(Event::TargetApplied {
                     target: &stored.target,
                     version: stored.version,
                 });
-                if !stored.recovered && !self.listeners.is_empty() {
+                if is_news && !stored.recovered && !self.listeners.is_empty() {
                     self.handle(Event::Delivered(&stored.target));
                 }
             }
             WatchEvent::Target(Watched::Deleted(job)) => {
                 self.job_metrics.forget(&job);
+                self.records.target_deleted(&job);
                 self.handle(Event::TargetDeleted(&job));
             }
             WatchEvent::Claim(Watched::Applied(claim)) => self.handle(Event::ClaimApplied(claim)),
             WatchEvent::Claim(Watched::Deleted((key, uid))) => {
                 self.handle(Event::ClaimDeleted { key: &key, uid: &uid })
             }
-            WatchEvent::Pod(Watched::Applied(pod)) => self.handle(Event::PodApplied(pod)),
+            WatchEvent::Pod(Watched::Applied((pod, facts))) => {
+                if pod.name.belongs_to(self.context.namespace()) {
+                    self.records.pod_applied(&pod, *facts, self.now());
+                }
+                self.handle(Event::PodApplied(pod));
+            }
             WatchEvent::Pod(Watched::Deleted((key, name, uid))) => {
+                self.records.pod_deleted(&name, self.now());
                 self.handle(Event::PodDeleted { key: &key, name: &name, uid: &uid })
             }
             WatchEvent::Secret(Watched::Applied(name) | Watched::Deleted(name)) => {
@@ -76,6 +87,9 @@ impl Leadership {
         let view = SetView::within(team, object, faults).map(|mut view| {
             let sealed = view.connection.as_ref().map(|it| seal.record(&team.name, it));
             view.set.connection = sealed.unwrap_or_default();
+            if self.context.settings.measures_peaks {
+                view.measure_peaks();
+            }
             view
         });
         // A drain acts as if the sets were gone. They only vouch for what their claims record.

@@ -12,7 +12,7 @@ use kube::{ResourceExt, core::PartialObjectMeta};
 use startline_cluster::{ScaleSet, ScaleTarget, names};
 use startline_model::{JobRef, RunnerName, SetKey, Target, calls::ApiCall};
 use startline_observe::{self as observe};
-use startline_planner::{Claim, Pod};
+use startline_planner::{Claim, Pod, PodFacts};
 use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
 
 use crate::{
@@ -32,8 +32,7 @@ pub enum WatchEvent {
     Set(Watched<String, (Box<ScaleSet>, Vec<String>)>),
     Target(Watched<JobRef, Box<StoredTarget>>),
     Claim(Watched<(SetKey, String), Claim>),
-    /// A pod's id is its set's key, its name and its uid.
-    Pod(Watched<(SetKey, RunnerName, String), Pod>),
+    Pod(Watched<PodId, (Pod, Box<PodFacts>)>),
     Secret(Watched<String, String>),
     ConfigMap(Watched<String, String>),
     /// With the uid of its Lease, if it is intact.
@@ -48,6 +47,8 @@ pub struct StoredTarget {
     pub recovered: bool,
 }
 
+/// Its set's key, its name and its uid.
+type PodId = (SetKey, RunnerName, String);
 type Faults = Vec<String>;
 
 /// The tasks end when the returned set is dropped. Each watch begins with a fresh list, so a new
@@ -108,8 +109,10 @@ fn claim(lease: Lease, _: &mut Faults) -> Option<((SetKey, String), Claim)> {
     observe::claim(&lease).map(|claim| ((claim.key.clone(), claim.uid.clone()), claim))
 }
 
-fn pod(object: PodObject, _: &mut Faults) -> Option<((SetKey, RunnerName, String), Pod)> {
-    observe::pod(&object).map(|pod| ((pod.key.clone(), pod.name.clone(), pod.uid.clone()), pod))
+fn pod(object: PodObject, _: &mut Faults) -> Option<(PodId, (Pod, Box<PodFacts>))> {
+    let pod = observe::pod(&object)?;
+    let id = (pod.key.clone(), pod.name.clone(), pod.uid.clone());
+    Some((id, (pod, observe::pod_facts(&object).into())))
 }
 
 fn budget(

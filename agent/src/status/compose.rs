@@ -65,6 +65,7 @@ pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> S
     github_scale_set.iter().for_each(|status| add_listening(&mut verdicts, report, status));
     ScaleSetStatus {
         github_scale_set,
+        idle_time: before.idle_time.clone(),
         key,
         key_since: report.is_some_and(|report| !is_duplicate(report)).then_some(since),
         group_repositories: findings.group_repositories.map(Into::into),

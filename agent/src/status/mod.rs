@@ -1,6 +1,7 @@
 //! Keeps every set's status and metrics current, with at most one write a second for each.
 
 mod compose;
+mod idle;
 mod listening;
 pub mod publish;
 
@@ -16,11 +17,12 @@ use kube::{Resource, ResourceExt, runtime::events::EventType};
 use startline_cluster::{ScaleSet, ScaleSetStatus, pod::Caveat};
 use startline_model::{CallError, Problem, Reason, SetKey, budget::Pace, calls::ApiCall};
 use startline_observe::SetView;
-use startline_planner::Planner;
+use startline_planner::{Now, Planner, Records};
 
 use crate::context::Context;
 use compose::Findings;
 pub use compose::crds_outdated;
+use idle::IdleTotals;
 pub use publish::Note;
 
 const BETWEEN_WRITES: SignedDuration = SignedDuration::from_secs(1);
@@ -53,6 +55,7 @@ struct Entry {
     moved_to: Option<String>,
     /// What its runner group admits. What its status said stands until that has been read.
     group_repositories: Option<Vec<String>>,
+    idle: IdleTotals,
     not_before: Timestamp,
     writing: bool,
     /// Writes that failed in a row.
@@ -93,6 +96,7 @@ impl StatusWriter {
         let entry = self.entries.entry(name.clone()).or_insert_with(|| Entry {
             reference: set.object_ref(&()),
             status: set.status.clone().unwrap_or_default(),
+            idle: IdleTotals::new(set.status.as_ref().and_then(|it| it.idle_time.clone())),
             ..Entry::default()
         });
         let has_same_key = entry.status.key == key.as_ref().map(ToString::to_string);
@@ -165,14 +169,15 @@ impl StatusWriter {
     /// The writes that are due. Each must come back to [`StatusWriter::written`].
     pub fn take_writes(
         &mut self,
-        planner: &Planner,
+        (planner, records): (&Planner, &mut Records),
         sets: &BTreeMap<String, Result<SetView, Problem>>,
-        now: Timestamp,
+        now: Now,
     ) -> Vec<BoxFuture<'static, Written>> {
         let mut writes = Vec::new();
-        while self.next_wake().is_some_and(|time| time <= now) {
+        while self.next_wake().is_some_and(|time| time <= now.steady) {
             let Some((_, name)) = self.stale.pop_first() else { break };
-            writes.extend(sets.get(&name).and_then(|view| self.review(&name, view, planner)));
+            let Some(view) = sets.get(&name) else { continue };
+            writes.extend(self.review(&name, view, (planner, records), now));
         }
         writes
     }
@@ -225,7 +230,8 @@ impl StatusWriter {
         &mut self,
         name: &str,
         view: &Result<SetView, Problem>,
-        planner: &Planner,
+        (planner, records): (&Planner, &mut Records),
+        now: Now,
     ) -> Option<BoxFuture<'static, Written>> {
         let entry = self.entries.get_mut(name).filter(|entry| !entry.writing)?;
         let report = planner.report(name).filter(|report| report.settled);
@@ -252,7 +258,13 @@ impl StatusWriter {
             left_behind: self.left_behind.as_ref(),
             crds: self.crds.as_ref(),
         };
-        let after = compose::status(&findings, &entry.status, Timestamp::now());
+        let mut after = compose::status(&findings, &entry.status, now.wall);
+        if let Some(key) = entry.key.as_ref().filter(|key| planner.holder(key) == Some(name)) {
+            if entry.idle.take_due(now) || after != entry.status {
+                after.idle_time = entry.idle.update(records, key, now);
+            }
+            self.stale.extend(entry.idle.arrange_look(now).map(|time| (time, name.to_owned())));
+        }
         let problems: Vec<Reason> =
             after.conditions.iter().filter_map(|c| Some(after.problem(&c.type_)?.reason)).collect();
         self.context.metrics.report(name, report.as_ref(), &problems);

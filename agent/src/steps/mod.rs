@@ -6,10 +6,11 @@ pub mod pods;
 pub mod runners;
 
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::api::{DeleteParams, Preconditions};
-use startline_cluster::{Decoded, ScaleTarget, pod::ProxySettings};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use serde_json::json;
+use startline_cluster::{Decoded, ScaleTarget, ScaleTargetSpec, pod::ProxySettings};
 use startline_github::Client;
-use startline_model::{CallError, JobRef, calls::ApiCall};
+use startline_model::{CallError, JobRef, Record, calls::ApiCall};
 
 use crate::context::{Context, accept};
 
@@ -60,4 +61,20 @@ pub async fn delete_target(
     let (targets, name) = (context.own::<Decoded<ScaleTarget>>(), job.target_name());
     let delete = async { accept(409, targets.delete(&name, &params).await) };
     context.call(ApiCall::DeleteTarget, delete).await.map(drop)
+}
+
+/// A merge patch, which brings no deleted target back. Only a listener's job needs one created.
+pub async fn record_pod(context: &Context, record: &Record) -> Result<(), CallError> {
+    let (targets, job) = (context.own::<Decoded<ScaleTarget>>(), record.job_ref());
+    let (name, patch) = (job.target_name(), Patch::Merge(json!({"spec": record})));
+    let write = async {
+        if !job.has_github_id() {
+            let target = ScaleTarget::new(&name, ScaleTargetSpec(record.clone())).into();
+            if accept(409, targets.create(&PostParams::default(), &target).await)?.is_some() {
+                return Ok(());
+            }
+        }
+        targets.patch(&name, &PatchParams::default(), &patch).await.map(drop)
+    };
+    context.call(ApiCall::RecordPod, write).await.map(drop)
 }

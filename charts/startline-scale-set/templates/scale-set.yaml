@@ -2,7 +2,7 @@
 {{- $values := $set.values -}}
 {{- include "set.check" $set -}}
 
-{{- $spec := pick $values "additionalGithubConfigSecrets" "minRunners" "maxRunners" "schedules" "priority" "suspend" "waitForNetwork" "hardened" "allowHttp" -}}
+{{- $spec := pick $values "additionalGithubConfigSecrets" "minRunners" "maxRunners" "schedules" "priority" "suspend" "waitForNetwork" "retry" "hardened" "allowHttp" -}}
 {{- range list "githubApiUrl" "runnerGroup" "scaleDownDelay" "overflow" "repositories" "proxy" "githubServerTLS" -}}
   {{- if get $values . }}{{ $_ := set $spec . (get $values .) }}{{ end -}}
 {{- end -}}

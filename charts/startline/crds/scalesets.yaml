@@ -300,6 +300,27 @@ spec:
                       same is stopped before its first step.
                     type: boolean
                 type: object
+              retry:
+                description: "Have the sweeper run a job again whose node was reclaimed or lost. Default: off."
+                nullable: true
+                properties:
+                  excludeWorkflows:
+                    description: >-
+                      Workflows that are never run again, by name or file, such as `deploy*` or
+                      `release.yml`.
+                    items:
+                      maxLength: 256
+                      type: string
+                    maxItems: 100
+                    type: array
+                  limit:
+                    description: "How often one job of a run may be run again. Default: 1."
+                    format: int64
+                    maximum: 10.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
               runnerGroup:
                 description: "The runner group, by name. Default: `Default`."
                 maxLength: 256
@@ -506,6 +527,30 @@ spec:
                 maximum: 2147483647
                 minimum: 0.0
                 type: integer
+              idleTime:
+                description: Running totals of the time for which its pods had a node and no job.
+                nullable: true
+                properties:
+                  cpuMilliSeconds:
+                    default: 0
+                    description: Those seconds times the pods' CPU requests, in thousandths of a core.
+                    format: int64
+                    type: integer
+                  memoryMibSeconds:
+                    default: 0
+                    description: Those seconds times the pods' memory requests.
+                    format: int64
+                    type: integer
+                  podSeconds:
+                    default: 0
+                    format: int64
+                    type: integer
+                  until:
+                    description: Up to when they are counted.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
               key:
                 description: >-
                   The idempotency key, which is also the `startline.dev/key` label of the set's

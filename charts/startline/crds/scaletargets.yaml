@@ -226,6 +226,120 @@ spec:
                 format: int64
                 minimum: 0.0
                 type: integer
+              pod:
+                description: The pod that ran the job. The agent writes this once the runner has ended.
+                nullable: true
+                properties:
+                  busy:
+                    description: From when its time counts as the job's, and no longer as idle.
+                    format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  cause:
+                    description: What cut the runner short, if anything did.
+                    nullable: true
+                    type: string
+                  cpuMillis:
+                    default: 0
+                    description: What all of its containers requested, in thousandths of a core.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
+                  created:
+                    format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  detail:
+                    description: Kubernetes' own words for that.
+                    nullable: true
+                    type: string
+                  ended:
+                    format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  measured:
+                    description: What the job says that it used. It could lie, so this is only for advice.
+                    nullable: true
+                    properties:
+                      cpuSeconds:
+                        default: 0
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0.0
+                        type: integer
+                      peakMib:
+                        default: 0
+                        description: The most memory that the runner's container held, page cache included.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0.0
+                        type: integer
+                      requestedMib:
+                        default: 0
+                        description: What that container requested.
+                        format: int32
+                        maximum: 2147483647
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  memoryLimitMib:
+                    description: Of the container that ran out of memory, or else of the runner's.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  memoryMib:
+                    default: 0
+                    description: What all of its containers requested.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
+                  name:
+                    default: ""
+                    description: The pod's name, which is its runner's.
+                    type: string
+                  node:
+                    nullable: true
+                    type: string
+                  retry:
+                    default: false
+                    description: >-
+                      Its node went, and its set has `spec.retry`, so the target stays for the
+                      sweeper.
+                    type: boolean
+                  scheduled:
+                    description: When it got its node.
+                    format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  set:
+                    default: ""
+                    description: The ScaleSet that it belonged to.
+                    type: string
+                  started:
+                    description: When the runner's container started.
+                    format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    nullable: true
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                type: object
               queued:
                 description: The job was ready for a runner.
                 nullable: true
@@ -299,6 +413,36 @@ spec:
                 required:
                 - at
                 - status
+                type: object
+                x-kubernetes-map-type: atomic
+              rerun:
+                description: What became of running a lost job again.
+                nullable: true
+                properties:
+                  at:
+                    description: When the sweeper found that.
+                    format: date-time
+                    not:
+                      pattern: ^9999-12-(29|3)
+                    pattern: ^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  attempt:
+                    description: The attempt of the run in which the job runs again.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  message:
+                    description: The same in words, with the reason.
+                    type: string
+                  state:
+                    description: "`Waiting`, `Refused`, `Started` or `Skipped`."
+                    type: string
+                required:
+                - at
+                - message
+                - state
                 type: object
                 x-kubernetes-map-type: atomic
               started:

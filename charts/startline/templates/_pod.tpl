@@ -14,7 +14,7 @@ annotations:
 serviceAccountName: startline-{{ .component }}
 # Service links would add STARTLINE_* variables of their own.
 enableServiceLinks: false
-{{- with $values.podSecurityContext }}
+{{- with merge (deepCopy (.podSecurityContext | default dict)) ($values.podSecurityContext | default dict) }}
 securityContext:
   {{- toYaml . | nindent 2 }}
 {{- end }}
@@ -66,6 +66,10 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- range include "startline.teams" . | fromJsonArray }}{{ $names = append $names .name }}{{ end }}
 - name: STARTLINE_NAMESPACES
   value: {{ join "," $names | quote }}
+{{- end }}
+{{- if and (dig "history" "enabled" false .Values.AsMap) (dig "history" "measurePeaks" true .Values.AsMap) }}
+- name: STARTLINE_MEASURE_PEAKS
+  value: "true"
 {{- end }}
 {{- if .Values.requireTls }}
 - name: STARTLINE_REQUIRE_TLS

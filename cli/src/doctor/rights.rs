@@ -24,7 +24,7 @@ const LEASES: &str = "coordination.k8s.io";
 const SETS: &[Rule] = &[
     ("startline.dev", "scalesets", None, &["list", "watch"]),
     ("startline.dev", "scalesets/status", None, &["patch"]),
-    ("startline.dev", "scaletargets", None, &["list", "watch", "delete"]),
+    ("startline.dev", "scaletargets", None, &["list", "watch", "create", "patch", "delete"]),
     ("", "secrets", None, &["get", "list", "watch"]),
     ("", "configmaps", None, &["get", "list", "watch"]),
     ("events.k8s.io", "events", None, &["create"]),

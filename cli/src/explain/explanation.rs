@@ -4,7 +4,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
 use startline_model::{Job, Record, Sighting, Stage, Stored};
 
-use super::verdict::Verdict;
+use super::{ended::Ended, verdict::Verdict};
 use crate::{
     objects::Unreadable,
     terminal::{BOLD, DIM, GOOD, Page, WARNING, age, plain, span},
@@ -19,6 +19,9 @@ pub struct Explanation {
     pub id: Option<u64>,
     pub job: Option<Job>,
     pub timeline: Vec<TimelineEntry>,
+    /// Once its pod has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Box<Ended>>,
     /// The conditions of the job's set that are not true, and do not hold it.
     warnings: Vec<Warning>,
     /// What the answer could not take into account.
@@ -62,7 +65,7 @@ impl Explanation {
         let warnings = set.map(|set| set.warnings.clone()).unwrap_or_default();
         let (namespace, unreadable) = (view.namespace.clone(), view.unreadable.clone());
         let (timeline, unseen) = (Vec::new(), Vec::new());
-        Self { verdict, namespace, id, job, timeline, warnings, unreadable, unseen }
+        Self { verdict, namespace, id, job, timeline, ended: None, warnings, unreadable, unseen }
     }
 
     /// `views` are all that were read.
@@ -83,7 +86,9 @@ impl Explanation {
             facts.push(("Job", self.id.map_or(names.clone(), |id| format!("{names} ({id})"))));
             facts.push(("Labels", job.labels.as_slice().join(", ")));
         }
-        if let Some(set) = verdict.set.as_ref().and_then(|name| view.set(name)) {
+        if let Some(ended) = &self.ended {
+            facts.extend(ended.facts());
+        } else if let Some(set) = verdict.set.as_ref().and_then(|name| view.set(name)) {
             let place =
                 if views.len() > 1 { format!("{}/", view.namespace) } else { String::new() };
             let (name, counts) = (place + &set.name, set.counts);
@@ -100,7 +105,10 @@ impl Explanation {
         let facts = facts.into_iter().map(|(name, fact)| vec![span(DIM, name), plain(fact)]);
         let moments = self.timeline.iter().map(|moment| {
             let at = moment.at.to_zoned(TimeZone::system());
-            vec![span(DIM, at.strftime("%H:%M:%S")), plain(moment.describe(view.now))]
+            vec![
+                span(DIM, at.strftime("%H:%M:%S")),
+                plain(moment.describe(view.now, self.ended.is_some())),
+            ]
         });
         let rows: Vec<_> = facts.chain(moments).collect();
         if !rows.is_empty() {
@@ -112,10 +120,11 @@ impl Explanation {
 }
 
 impl TimelineEntry {
-    fn describe(&self, now: Timestamp) -> String {
+    fn describe(&self, now: Timestamp, is_over: bool) -> String {
         let delivery = match self.stored.map(|stored| stored.duration_since(self.at)) {
             Some(delay) if delay.as_secs() < 2 => String::new(),
             Some(delay) => format!("; we heard of it {} later", age(delay)),
+            None if is_over => String::new(),
             None => "; only GitHub knows of it".into(),
         };
         format!("{}, {} ago{delivery}", self.what, age(now.duration_since(self.at)))

@@ -1,14 +1,17 @@
 //! `startline explain`: the one thing that holds a job.
 
+mod ended;
 mod explanation;
 mod listened;
 mod lookup;
+mod remembered;
 mod subject;
 mod verdict;
 
 use anyhow::{Context, Result, bail};
 use startline_github::Client;
-use startline_model::{GithubUrl, Job, JobRef, Phase, Record, RunnerName, Stage, Target};
+use startline_model::{GithubUrl, Job, JobRef, Phase, Record, RunnerName, Stage, Stored, Target};
+use startline_report::JobRow;
 use url::Url;
 
 pub use subject::Repository;
@@ -18,12 +21,14 @@ use crate::{
     Outcome,
     cause::Cause,
     cluster::{self, Cluster},
-    doctor, input,
+    doctor, history, input,
     terminal::{self, Format},
     view::{Selection, Set, View, Views},
 };
+use ended::Ended;
 use explanation::Explanation;
 use lookup::Lookup;
+use remembered::Histories;
 use subject::{Id, Subject};
 use verdict::sentence;
 
@@ -42,6 +47,8 @@ pub struct Options {
     api_url: Option<Url>,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    history: history::Address,
 }
 
 /// Where a job comes from.
@@ -149,6 +156,17 @@ impl Explainer<'_> {
             return Ok(Explanation::new(view, verdict, Some(id), None));
         }
         let stored = target.map(|target| &target.record);
+        let is_over = stored.is_none_or(|it| it.completed.is_some() || it.pod.is_some());
+        let mut histories = match is_over {
+            true => Histories::open(&self.options.history, self.cluster, self.views).await,
+            false => Histories::default(),
+        };
+        if stored.is_none() {
+            let is_it = |it: &JobRow| subject.is(&Record::new(&it.job_ref()));
+            if let Some(row) = histories.jobs(id, is_it).await.pop() {
+                return Ok(self.ended(row, None, &mut histories).await);
+            }
+        }
         // A delivery may have been lost, so ask GitHub about a job that seems to wait.
         let seems_to_wait =
             stored.is_none_or(|it| matches!(it.phase(), Phase::Waiting | Phase::Gated));
@@ -169,7 +187,7 @@ impl Explainer<'_> {
             (None, Err(_)) => &self.views[0],
         };
         let (record, verdict) = match (stored, asked) {
-            (None, Err(why)) => return Ok(self.unknown(subject, id, &why)),
+            (None, Err(why)) => return Ok(self.unknown(subject, id, &why, &histories)),
             (Some(record), Err(_)) => (record.clone(), judge(view, record, record.phase())),
             (_, Ok((fact, client))) => {
                 let mut record = stored.cloned().unwrap_or(Record::new(&fact.job));
@@ -186,12 +204,60 @@ impl Explainer<'_> {
                 (record, verdict)
             }
         };
+        let stamps = target.map(|target| &target.stored);
+        if let Some(row) = self.row_of(&record, &mut histories).await {
+            return Ok(self.ended(row, Some((&record, stamps)), &mut histories).await);
+        }
         let mut explanation = Explanation::new(view, verdict, Some(id), record.job().cloned());
-        explanation.timeline = explanation::timeline(&record, target.map(|target| &target.stored));
+        explanation.timeline = explanation::timeline(&record, stamps);
         Ok(explanation)
     }
 
-    fn unknown(&self, subject: &Subject, id: u64, why: &anyhow::Error) -> Explanation {
+    /// The history has a job that only a listener knew under another id, but with the same runner.
+    async fn row_of(&self, record: &Record, histories: &mut Histories) -> Option<JobRow> {
+        let recorded = ended::recorded(self.views, record, self.cluster.now());
+        if recorded.is_some() || record.completed.is_none() {
+            return recorded;
+        }
+        let (run, runner) = (record.job()?.run_id?, record.runner()?);
+        let row =
+            histories.jobs(run, |it| it.runner == runner && !it.node.is_empty()).await.pop()?;
+        Some(JobRow { job_id: record.job_id.cast_signed(), ..row })
+    }
+
+    async fn ended(
+        &self,
+        row: JobRow,
+        known: Option<(&Record, Option<&Stored>)>,
+        histories: &mut Histories,
+    ) -> Explanation {
+        let earlier = match row.run_id {
+            Some(run) => histories.jobs(run.cast_unsigned(), |it| it.is_attempt_of(&row)).await,
+            None => Vec::new(),
+        };
+        let view = self
+            .views
+            .iter()
+            .find(|view| view.namespace == row.namespace)
+            .unwrap_or(&self.views[0]);
+        let ended = Ended::new(row, self.views, &earlier);
+        let remembered = ended.record();
+        let (record, stamps) = known.unwrap_or((&remembered, None));
+        let mut explanation =
+            Explanation::new(view, ended.verdict(), Some(record.job_id), record.job().cloned());
+        explanation.timeline = explanation::timeline(record, stamps);
+        explanation.namespace.clone_from(&ended.row.namespace);
+        explanation.ended = Some(ended.into());
+        explanation
+    }
+
+    fn unknown(
+        &self,
+        subject: &Subject,
+        id: u64,
+        why: &anyhow::Error,
+        histories: &Histories,
+    ) -> Explanation {
         let place = match self.views {
             [only] => format!("namespace {}", only.namespace),
             all => format!("any of {} namespaces", all.len()),
@@ -203,7 +269,15 @@ impl Explainer<'_> {
         );
         let on_pods =
             self.on_our_pods(subject).map(|(_, jobs)| format!(" {jobs}")).unwrap_or_default();
-        let verdict = Verdict::held(Cause::UnknownJob, answer, sentence(&why.to_string()));
+        let history = match &histories.trouble {
+            Some(trouble) => format!(" The history may know it, but: {trouble}."),
+            None if histories.is_missing => {
+                " With history.enabled in the chart, ended jobs are kept.".into()
+            }
+            None => String::new(),
+        };
+        let verdict =
+            Verdict::held(Cause::UnknownJob, answer, sentence(&why.to_string()) + &history);
         let unknown = listens.then(|| format!("{}{on_pods}", listened::NO_IDS));
         Explanation::new(&self.views[0], Verdict { unknown, ..verdict }, Some(id), None)
     }

@@ -7,6 +7,8 @@ use startline_model::{
     text::counted,
 };
 
+pub use startline_model::text::sentence;
+
 use super::listened;
 use crate::{
     cause::Cause,
@@ -41,8 +43,10 @@ impl Verdict {
 }
 
 pub fn completed(record: &Record) -> Verdict {
-    let conclusion = record.completed.as_ref().and_then(|it| it.conclusion.as_deref());
-    Verdict::fine(Cause::Completed, format!("It has ended: {}.", conclusion.unwrap_or("completed")))
+    Verdict::fine(
+        Cause::Completed,
+        format!("It has ended: {}.", record.conclusion().unwrap_or("completed")),
+    )
 }
 
 pub fn running(view: &View, record: &Record) -> Verdict {
@@ -306,12 +310,4 @@ fn most_similar<'a>(route: &'a Route, label: &str) -> (f64, &'a str) {
 fn distance(route: &Route, job: &Job) -> (usize, u32) {
     let unlike: f64 = lacking(route, job).map(|label| 1.0 - most_similar(route, label).0).sum();
     (lacking(route, job).count(), (unlike * 100.0) as u32)
-}
-
-/// A condition's message as a sentence. A field's name keeps its case.
-pub fn sentence(message: &str) -> String {
-    let word = message.split(' ').next().unwrap_or_default();
-    let is_plain = !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b == b',');
-    let (first, rest) = message.split_at(usize::from(is_plain));
-    format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
 }

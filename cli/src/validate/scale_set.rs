@@ -122,11 +122,5 @@ fn check_containers(pod: &Value) -> Vec<Flaw> {
 }
 
 fn amount(quantity: &Value) -> Option<f64> {
-    let Some(text) = quantity.as_str().map(str::trim) else { return quantity.as_f64() };
-    let (text, base) = text.strip_suffix('i').map_or((text, 1000_f64), |text| (text, 1024.0));
-    let units = ["n", "u", "m", "", "kK", "M", "G", "T", "P", "E"].into_iter().zip(-3..);
-    let mut scaled = units.filter_map(|(unit, power)| {
-        Some(text.strip_suffix(|c| unit.contains(c))?.parse::<f64>().ok()? * base.powi(power))
-    });
-    scaled.next().or(text.parse().ok())
+    quantity.as_str().map_or(quantity.as_f64(), |text| startline_cluster::quantity(text.trim()))
 }

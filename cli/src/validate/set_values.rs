@@ -122,6 +122,7 @@ pub fn scale_set(values: &Value, release: &str) -> Value {
     let copied = COPIED.into_iter().filter(|field| is_set(&values[field]));
     let mut spec = Value::Object(copied.map(|it| (it.into(), values[it].clone())).collect());
     spec["waitForNetwork"] = values["waitForNetwork"].clone();
+    spec["retry"] = values["retry"].clone();
     spec["githubConfigSecret"] = text(&values["githubConfigSecret"]).unwrap_or(name).into();
     let more = values["scaleSetLabels"].as_array().into_iter().flatten().cloned();
     spec["labels"] = [label.into()].into_iter().chain(more).collect::<Value>();

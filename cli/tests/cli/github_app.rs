@@ -5,10 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 use startline_github_double::{Github, ManifestApp, Options, Schemas};
 use startline_harness::{
-    Cluster, Namespace, Process, World, begin_app, confirm_app, http_client, run, scratch_dir,
+    Browser, Cluster, Namespace, Process, World, begin_app, confirm_app, http_client, run,
+    scratch_dir,
 };
 
-use crate::{assert_has, browser::Browser, ended, finding, json_of, startline, startline_in};
+use crate::{assert_has, ended, finding, json_of, startline, startline_in};
 
 /// A server whose pages and API are where a URL on it says, as an Enterprise Server's are.
 pub async fn github() -> (Github, String) {

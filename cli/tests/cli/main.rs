@@ -1,12 +1,13 @@
 //! The built command, run as a user runs it, against a real API server and the real agent.
 
 mod basics;
-mod browser;
 mod conditions;
 mod doctor;
+mod ended;
 mod explain;
 mod github_app;
 mod handover;
+mod history;
 mod import;
 mod import_notes;
 mod listener;

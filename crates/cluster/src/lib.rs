@@ -6,10 +6,12 @@ mod decoded;
 mod deprecated;
 pub mod names;
 pub mod pod;
+mod quantity;
 mod scale_set;
 pub mod targets;
 pub mod teams;
 
 pub use decoded::Decoded;
+pub use quantity::quantity;
 pub use scale_set::*;
-pub use targets::ScaleTarget;
+pub use targets::{ScaleTarget, ScaleTargetSpec};

@@ -37,10 +37,14 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const RUNNER_CONTAINER: &str = "runner";
 /// The volume through which a runner sees the label [`RETIRING`], in a pod that has it.
 pub const NOTICE_VOLUME: &str = "startline-notice";
+/// The volume with the hook that measures a job, in a pod that has it.
+pub const PEAKS_VOLUME: &str = "startline-peaks";
 /// The key of the JIT config in the Secret that has the pod's name.
 pub const JIT_CONFIG: &str = "jitconfig";
 /// The Lease that the elected agent holds.
 pub const LEADER_LEASE: &str = "startline-agent";
+/// The history's pod, and the port on which it listens there.
+pub const HISTORY_POD: (&str, u16) = ("startline-history-0", 8080);
 /// The ConfigMap with the sweeper's cursors.
 pub const SWEEPER_STATE: &str = "startline-sweeper";
 

@@ -11,7 +11,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::json;
-use startline_model::{Fact, JobRef, Reading, Record, Stage, Stored, Target};
+use startline_model::{Fact, JobRef, Reading, Record, Rerun, Stage, Stored, Target};
 
 use crate::names;
 
@@ -98,6 +98,18 @@ pub async fn apply_reading(
 ) -> kube::Result<ScaleTarget> {
     let record = Record { reading: Some(reading), ..Record::new(job) };
     write(client, namespace, params("reading"), record).await
+}
+
+/// Stores what became of running the job again. A target that is gone stays gone.
+pub async fn set_rerun(
+    client: &Client,
+    namespace: &str,
+    job: &JobRef,
+    rerun: &Rerun,
+) -> kube::Result<ScaleTarget> {
+    let (name, patch) = (job.target_name(), Patch::Merge(json!({"spec": {"rerun": rerun}})));
+    let targets = Api::<ScaleTarget>::namespaced(client.clone(), namespace);
+    targets.patch(&name, &PatchParams::default(), &patch).await
 }
 
 /// Annotates a target as written by the sweeper, not by a delivery. The agent counts these.

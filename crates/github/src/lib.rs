@@ -24,6 +24,7 @@ pub mod models;
 mod moves;
 mod network;
 mod pool;
+pub mod reruns;
 pub mod routes;
 mod runners;
 pub mod scale_sets;

@@ -9,7 +9,11 @@ use jiff::Timestamp;
 pub use octocrab::models::{InstallationPermissions, hooks::DeliveryDetail};
 use secrecy::SecretString;
 use serde::{Deserialize, de::DeserializeOwned};
-use startline_model::json::{or_default, readable_items};
+use serde_json::value::RawValue;
+use startline_model::{
+    json::{or_default, readable_items},
+    payload::WorkflowJob,
+};
 
 /// One page of a list that GitHub wraps in an object.
 #[derive(Deserialize)]
@@ -46,6 +50,54 @@ pub struct WorkflowRun {
     pub status: Option<String>,
     #[serde(default, deserialize_with = "or_default")]
     pub updated_at: Option<Timestamp>,
+}
+
+/// A workflow run, with all that decides whether a job of it is run again.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Run {
+    pub id: u64,
+    pub workflow_id: u64,
+    pub event: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub run_attempt: u32,
+    #[serde(default, deserialize_with = "or_default")]
+    pub status: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub conclusion: String,
+    /// Of the workflow's file.
+    #[serde(default, deserialize_with = "or_default")]
+    pub path: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub head_branch: Option<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub head_repository: Option<RepositoryId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct RepositoryId {
+    pub id: u64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Box<RawValue>")]
+pub struct AttemptJob {
+    pub run_attempt: u32,
+    pub job: WorkflowJob,
+}
+
+/// Read twice, since the lenient fields of a job cannot be flattened.
+impl TryFrom<Box<RawValue>> for AttemptJob {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Box<RawValue>) -> serde_json::Result<Self> {
+        #[derive(Deserialize)]
+        struct Attempt {
+            #[serde(default, deserialize_with = "or_default")]
+            run_attempt: u32,
+        }
+        let Attempt { run_attempt } = serde_json::from_str(json.get())?;
+        Ok(Self { run_attempt, job: serde_json::from_str(json.get())? })
+    }
 }
 
 #[derive(Deserialize)]

@@ -5,6 +5,7 @@ use std::{fmt, ops::Deref};
 
 use serde::de::DeserializeOwned;
 use startline_model::{Scope, payload::WorkflowJob};
+use url::form_urlencoded;
 
 use crate::{
     Error,
@@ -207,6 +208,27 @@ pub fn run(repository: &str, id: u64) -> Route<WorkflowRun> {
     actions(repository, &format!("runs/{id}"))
 }
 
+pub fn run_detail(repository: &str, id: u64) -> Route<Run> {
+    actions(repository, &format!("runs/{id}"))
+}
+
+/// The latest runs of the same workflow for the same branch and event, newest first.
+pub fn runs_like(repository: &str, run: &Run) -> Route<List<Run>> {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.extend_pairs(run.head_branch.iter().map(|branch| ("branch", branch)));
+    query.extend_pairs([
+        ("event", &*run.event),
+        ("exclude_pull_requests", "true"),
+        ("per_page", "30"),
+    ]);
+    actions(repository, &format!("workflows/{}/runs?{}", run.workflow_id, query.finish()))
+}
+
+/// Like [`all_jobs`], with the attempt of each.
+pub fn attempts(repository: &str, run: u64) -> Route<List<AttemptJob>> {
+    actions(repository, &format!("runs/{run}/jobs?filter=all&per_page=100"))
+}
+
 /// The jobs of the run's latest attempt.
 pub fn latest_jobs(repository: &str, run: u64) -> Route<List<WorkflowJob>> {
     actions(repository, &format!("runs/{run}/jobs?per_page=100"))
@@ -232,8 +254,12 @@ fn repos(organization: &str, query: &str) -> Route<Vec<Repository>> {
 
 /// A route under the Actions of a repository, which is given as `owner/name`.
 fn actions<T: DeserializeOwned>(repository: &str, rest: &str) -> Route<T> {
+    Route::new(actions_path(repository, rest), false)
+}
+
+pub(crate) fn actions_path(repository: &str, rest: &str) -> String {
     let (owner, name) = repository.split_once('/').unwrap_or_default();
-    Route::new(format!("/repos/{}/{}/actions/{rest}", escape(owner), escape(name)), false)
+    format!("/repos/{}/{}/actions/{rest}", escape(owner), escape(name))
 }
 
 /// Makes one path segment of a name, which may come from a payload or a ScaleTarget.

@@ -119,6 +119,7 @@ calls! {
     WatchBudgets: "watch disruption budgets",        Drains, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
     DeleteLease: "delete a removed set's Lease",     Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     DeleteTarget: "delete old ScaleTargets",         Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    RecordPod: "record a job's pod",                 Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     WatchJobPods: "watch the pods of jobs",          Upkeep, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
     AdoptJobPod: "look after the pods of jobs",      Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     FindOldLeases: "look for runners left behind",   Upkeep, [Accept Accept Never  Never  Never  Accept Accept Accept Accept];

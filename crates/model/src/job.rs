@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Labels,
+    Labels, RunnerName,
     text::{digest, is_dns_label, printable},
 };
 
@@ -18,6 +18,9 @@ const LONGEST_NAME: usize = 256;
 const MOST_LABELS: usize = 101;
 /// 9999-12-29, from which on a time with an offset may lie beyond the last [`Timestamp`].
 const END_OF_TIME: Timestamp = Timestamp::constant(253_402_041_600, 0);
+
+/// Far above GitHub's ids, and still exact in the JSON numbers of any program.
+const FIRST_OWN_ID: u64 = 1 << 52;
 
 /// Narrows a time's schema to what a [`Timestamp`] can hold. The format `date-time` admits more.
 pub(crate) fn readable_time(schema: &mut schemars::Schema) {
@@ -34,6 +37,17 @@ pub struct JobRef {
 }
 
 impl JobRef {
+    /// Stands for the job that a runner ran, where only a listener told of it and so no id is known.
+    pub fn of_runner(host: &str, runner: &RunnerName) -> Self {
+        let hash = u64::from_str_radix(&digest([runner.as_str()], 13), 16).unwrap_or_default();
+        Self { host: host.into(), id: FIRST_OWN_ID | hash }
+    }
+
+    /// Whether the id is GitHub's, and not from [`JobRef::of_runner`].
+    pub fn has_github_id(&self) -> bool {
+        self.id >> 52 != 1
+    }
+
     /// The name of this job's ScaleTarget, such as `github.com-289782451`.
     pub fn target_name(&self) -> String {
         if self.host.len() <= 200 && self.host.split('.').all(is_dns_label) {

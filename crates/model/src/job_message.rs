@@ -36,4 +36,6 @@ pub struct JobMessage {
     /// By GitHub's clock, as is `started_at`.
     pub queued_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
+    /// How it ended, in the words of a webhook's `conclusion`.
+    pub conclusion: Option<String>,
 }

@@ -6,13 +6,15 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Fact, Job, JobRef, Reading, Sighting, Stage};
+use crate::{EndCause, Fact, Job, JobRef, PodRecord, Reading, Rerun, RerunState, Sighting, Stage};
 
 /// How long an open target is kept. GitHub cancels a job after 24 hours queued, or 5 days running.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(25);
 const LONGEST_RUN: SignedDuration = SignedDuration::from_hours(6 * 24);
 /// How long a runner has to pick up a job that GitHub gave it.
 const LONGEST_OFFER: SignedDuration = SignedDuration::from_mins(1);
+/// How long a lost job's target waits for its run to end, and then counts against the set's limit.
+const LONGEST_RERUN_WAIT: SignedDuration = SignedDuration::from_hours(24);
 
 /// One job's demand for a runner: the stages at which it was seen, in no order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +42,10 @@ pub struct Record {
     /// What GitHub answered when the sweeper last asked about the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reading: Option<Reading>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Box<PodRecord>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<Box<Rerun>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -92,6 +98,32 @@ impl Record {
 
     pub fn runner(&self) -> Option<&str> {
         [&self.assigned, &self.completed].into_iter().flatten().find_map(|s| s.runner.as_deref())
+    }
+
+    pub fn conclusion(&self) -> Option<&str> {
+        self.completed.as_ref()?.conclusion.as_deref()
+    }
+
+    pub fn started_at(&self) -> Option<Timestamp> {
+        [&self.assigned, &self.started].into_iter().flatten().find_map(|sighting| sighting.at)
+    }
+
+    /// What cut the job short. Whatever befell its pod after the job was over does not count.
+    pub fn end_cause(&self) -> Option<EndCause> {
+        let pod = self.pod.as_ref()?;
+        // A signalled runner reports its job before it exits. One on a lost node reports nothing.
+        let head_start = if pod.cause? == EndCause::NodeLost { 5 } else { 60 };
+        let completed = self.completed.as_ref().and_then(|sighting| sighting.at);
+        let lead = completed.zip(pod.ended).map(|(job, pod)| pod.duration_since(job).as_secs());
+        let was_over = matches!(self.conclusion(), Some("success" | "skipped"))
+            || lead.is_some_and(|lead| lead > head_start);
+        pod.cause.filter(|_| !was_over)
+    }
+
+    /// Whether its node went under it, and its set asks for such jobs to be run again.
+    pub fn is_lost(&self) -> bool {
+        self.pod.as_ref().is_some_and(|pod| pod.retry)
+            && self.end_cause().is_some_and(EndCause::is_node_loss)
     }
 
     pub fn phase(&self) -> Phase {
@@ -164,10 +196,25 @@ impl Target {
         Self { record, stored }
     }
 
+    /// From when the job waited for a runner. A gated job was created long before its approval.
+    pub fn runnable_at(&self) -> Option<Timestamp> {
+        let created = self.record.queued.as_ref()?.at.filter(|_| self.record.gated.is_none());
+        Some(created.unwrap_or(self.stored.at(Stage::Queued)))
+    }
+
     /// When the target may be deleted. A completed one stays so that a late `queued` cannot
     /// revive it; an open one, until GitHub must have given the job up.
     pub fn expires_at(&self, keep_completed: SignedDuration) -> Timestamp {
+        let skipped = self.record.rerun.as_ref().filter(|it| it.state == RerunState::Skipped);
         let (since, kept) = match self.record.phase() {
+            Phase::Completed if self.record.is_lost() => {
+                let completed = self.stored.at(Stage::Completed);
+                let latest = completed.checked_add(LONGEST_RERUN_WAIT).unwrap_or(Timestamp::MAX);
+                match skipped {
+                    Some(rerun) => (rerun.at.clamp(completed, latest), keep_completed),
+                    None => (completed, LONGEST_RERUN_WAIT.max(keep_completed)),
+                }
+            }
             Phase::Completed => (self.stored.at(Stage::Completed), keep_completed),
             Phase::Running => (self.stored.latest(), LONGEST_RUN),
             Phase::Waiting | Phase::Gated => (self.stored.latest(), LONGEST_WAIT),
@@ -245,6 +292,47 @@ mod tests {
             let target = Target::new(record(&stages, Some((status, 2000))), stored);
             assert_eq!(target.record.phase(), phase, "{stages:?} {status} {stored_at}");
         }
+    }
+
+    /// Its pod ended at second 1000.
+    fn cut_short(cause: EndCause, conclusion: &str, completed: i64) -> Record {
+        let (at, conclusion) = (Some(at(completed)), Some(conclusion.into()));
+        let ended = Some(self::at(1000));
+        let pod = PodRecord { cause: Some(cause), ended, retry: true, ..PodRecord::default() };
+        let completed = Some(Sighting { at, conclusion, ..Sighting::default() });
+        Record { completed, pod: Some(pod.into()), ..Record::default() }
+    }
+
+    #[test]
+    fn a_job_that_was_over_did_not_die_of_what_befell_its_pod() {
+        use EndCause::*;
+        for (cause, conclusion, completed, counts) in [
+            (OutOfMemory, "failure", 1600, true),
+            (OutOfMemory, "success", 1000, false),
+            (NodeReclaimed, "cancelled", 940, true),
+            (PodDeleted, "failure", 939, false),
+            (NodeLost, "failure", 995, true),
+            (NodeLost, "failure", 994, false),
+        ] {
+            let found = cut_short(cause, conclusion, completed).end_cause();
+            assert_eq!(found, counts.then_some(cause), "{cause:?} {conclusion} {completed}");
+        }
+    }
+
+    #[test]
+    fn a_lost_jobs_target_stays_for_a_day_unless_its_rerun_is_skipped() {
+        let expiry = |cause, state: Option<RerunState>| {
+            let rerun =
+                |state| Rerun { state, message: String::new(), attempt: None, at: at(5000) };
+            let rerun = state.map(rerun).map(Box::new);
+            let record = Record { rerun, ..cut_short(cause, "failure", 1000) };
+            let target = Target::new(record, Stored { created: at(1000), ..Stored::default() });
+            target.expires_at(SignedDuration::from_secs(900)).as_second()
+        };
+        assert_eq!(expiry(EndCause::NodeLost, None), 87_400);
+        assert_eq!(expiry(EndCause::NodeLost, Some(RerunState::Started)), 87_400);
+        assert_eq!(expiry(EndCause::NodeLost, Some(RerunState::Skipped)), 5900);
+        assert_eq!(expiry(EndCause::OutOfMemory, None), 1900);
     }
 
     #[test]

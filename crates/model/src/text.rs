@@ -49,6 +49,14 @@ pub fn digest<'a>(parts: impl IntoIterator<Item = &'a str>, digits: usize) -> St
     hex
 }
 
+/// A message as a sentence. A field's name keeps its case.
+pub fn sentence(message: &str) -> String {
+    let word = message.split(' ').next().unwrap_or_default();
+    let is_plain = !word.is_empty() && word.bytes().all(|b| b.is_ascii_lowercase() || b == b',');
+    let (first, rest) = message.split_at(usize::from(is_plain));
+    format!("{}{}.", first.to_uppercase(), rest.trim_end_matches('.'))
+}
+
 /// "1 job", "2 jobs".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -9,10 +9,13 @@ mod claim;
 pub mod connection;
 mod leader;
 mod pod;
+mod pod_record;
+mod resources;
 mod set;
 
 pub use budget::budget;
 pub use claim::{claim, lease};
 pub use leader::leader;
 pub use pod::pod;
+pub use pod_record::pod_facts;
 pub use set::{Recipe, SetView};

@@ -61,7 +61,7 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
     })
 }
 
-fn disruption(status: &PodStatus) -> Option<Disruption> {
+pub(crate) fn disruption(status: &PodStatus) -> Option<Disruption> {
     let condition = |kind: &str, holds: &str| {
         let mut conditions = status.conditions.iter().flatten();
         let found = conditions.find(|it| it.type_ == kind && it.status == holds)?;
@@ -101,12 +101,12 @@ fn disruption(status: &PodStatus) -> Option<Disruption> {
     })
 }
 
-fn runner_state(status: &PodStatus) -> Option<&ContainerState> {
+pub(crate) fn runner_state(status: &PodStatus) -> Option<&ContainerState> {
     let mut containers = status.container_statuses.iter().flatten();
     containers.find(|container| container.name == names::RUNNER_CONTAINER)?.state.as_ref()
 }
 
-fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
+pub(crate) fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {
     status.init_container_statuses.iter().chain(&status.container_statuses).flatten()
 }
 

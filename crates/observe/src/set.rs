@@ -28,9 +28,11 @@ pub struct SetView {
     pub misconfiguration: Option<Problem>,
     /// It has `spec.githubScaleSet`, whether or not the rest is valid.
     pub has_listener: bool,
+    pub has_retry: bool,
 }
 
 /// What it takes to make one of the set's runners.
+#[derive(Clone)]
 pub struct Recipe {
     pub blueprint: Blueprint,
     pub labels: Labels,
@@ -78,6 +80,13 @@ impl SetView {
         }
     }
 
+    /// See [`Blueprint::measuring`].
+    pub fn measure_peaks(&mut self) {
+        if let Some(recipe) = self.recipe.as_mut().map(Arc::make_mut) {
+            recipe.blueprint = recipe.blueprint.clone().measuring();
+        }
+    }
+
     /// `faults` are those of [`startline_cluster::Decoded`]. One in the spec stops the set, since the
     /// field that is missing may be its cap.
     pub fn with_faults(object: &ScaleSet, faults: &[String]) -> Result<Self, Problem> {
@@ -110,6 +119,7 @@ impl SetView {
             },
             connection,
             has_listener: object.spec.github_scale_set.is_some(),
+            has_retry: object.spec.retry.is_some(),
             misconfiguration: misconfiguration
                 .or(in_the_clear)
                 .or_else(|| ignored_filter(&object.spec)),

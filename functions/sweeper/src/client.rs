@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use startline_github::{
     Client,
     models::List,
+    reruns::{Again, RerunAnswer},
     routes::{Response, Route},
 };
 
@@ -107,9 +108,7 @@ impl<'a> BudgetedClient<'a> {
     /// Makes one call, and charges it to the part's share unless GitHub answers 304.
     pub async fn get<T>(&self, route: Route<T>) -> Result<Response<T>, Error> {
         let _permit = self.scope.secret.permit().await;
-        if !self.share(|share, now| share.spend(self.part, self.pass.settings().percent, now)) {
-            return Err(Error::RateLimited);
-        }
+        self.spend()?;
         let response = self.client.get(&route).await;
         let rate = if self.as_app { self.client.app_rate() } else { self.client.rate() };
         self.share(|share, now| share.observe(&rate, now));
@@ -120,6 +119,14 @@ impl<'a> BudgetedClient<'a> {
             _ => self.pass.report().count(Counter::Calls),
         }
         Ok(response?)
+    }
+
+    /// The sweeper's only write to GitHub.
+    pub async fn rerun(&self, repository: &str, what: Again) -> Result<RerunAnswer, Error> {
+        let _permit = self.scope.secret.permit().await;
+        self.spend()?;
+        self.pass.report().count(Counter::Calls);
+        Ok(self.client.rerun(repository, what).await?)
     }
 
     /// The items of `first` and of all pages from `next` on, or an error: never only some of them.
@@ -145,6 +152,12 @@ impl<'a> BudgetedClient<'a> {
             "checks and the scan are off for {host}/{repository}, whose runs GitHub does not show ({said}): \
              unless it was deleted, give the credential \"Actions: read\" on it (a classic token: the scope repo)"
         ))
+    }
+
+    fn spend(&self) -> Result<(), Error> {
+        let percent = self.pass.settings().percent;
+        let is_granted = self.share(|share, now| share.spend(self.part, percent, now));
+        if is_granted { Ok(()) } else { Err(Error::RateLimited) }
     }
 
     fn share<T>(&self, act: impl FnOnce(&mut Share, Timestamp) -> T) -> T {

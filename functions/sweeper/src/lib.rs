@@ -6,7 +6,8 @@
 //! | Ask about ScaleTargets that have had no event for a while | [`check`] | `checker` |
 //! | Search repositories for jobs that have no ScaleTarget | [`scan`], `runs` | `scanner` |
 //!
-//! Beside them, `handover` picks another namespace for each job that its own cannot run.
+//! Beside them, `handover` picks another namespace for each job that its own cannot run, and
+//! `rerun` and `rerunner` have a job run again whose node was lost.
 //! [`share`] limits how much of GitHub's rate limit they use. [`run`] is the entry point.
 
 pub mod check;
@@ -18,6 +19,8 @@ mod handover;
 mod pass;
 mod recovery;
 mod report;
+mod rerun;
+mod rerunner;
 mod runs;
 pub mod scan;
 mod scanner;

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use startline_cluster::Retry;
 use startline_function::ServiceError;
 use startline_github::{Client, Clients};
 use startline_model::{CallError, Scope, routing::Route, text::digest};
@@ -95,6 +96,12 @@ impl<'a> Pass<'a> {
 
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
         self.sets.iter().map(|set| &set.route)
+    }
+
+    /// The `spec.retry` of a set, as it is now.
+    pub fn retry_of(&self, namespace: &str, name: &str) -> Option<&Retry> {
+        let is_it = |set: &&Set| set.route.namespace == namespace && set.route.name == name;
+        self.sets.iter().find(is_it)?.retry.as_ref()
     }
 
     /// In a new order on every pass, since scopes that share a rate limit use it first come, first

@@ -19,6 +19,8 @@ pub enum Counter {
     Checked,
     /// Targets that were out of date.
     Corrected,
+    /// Attempts that were started for lost jobs.
+    Reruns,
     /// Calls that counted against the rate limit.
     Calls,
 }
@@ -31,6 +33,7 @@ pub struct Report {
     found: usize,
     checked: usize,
     corrected: usize,
+    reruns: usize,
     calls: usize,
     /// Time or the rate limit ran out. The next pass goes on from there.
     unfinished: bool,
@@ -57,6 +60,7 @@ impl Report {
             Counter::Found => self.found += 1,
             Counter::Checked => self.checked += 1,
             Counter::Corrected => self.corrected += 1,
+            Counter::Reruns => self.reruns += 1,
             Counter::Calls => self.calls += 1,
         }
     }
@@ -95,7 +99,7 @@ impl Report {
 
     /// Logs the report and emits its metrics. Fails if the pass had an error.
     pub fn publish(self) -> anyhow::Result<Self> {
-        let Self { recovered, found, checked, corrected, calls, unfinished, .. } = self;
+        let Self { recovered, found, checked, corrected, reruns, calls, unfinished, .. } = self;
         self.off.iter().for_each(|message| tracing::warn!("{message}"));
         self.errors.iter().for_each(|message| tracing::error!("{message}"));
         // Of the scope that is furthest behind. `None` if one has never been scanned in full.
@@ -106,6 +110,7 @@ impl Report {
             found,
             checked,
             corrected,
+            reruns,
             calls,
             unfinished,
             last_full_pass,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use startline_cluster::{SCALING, ScaleSet};
+use startline_cluster::{Retry, SCALING, ScaleSet};
 use startline_model::{
     GithubUrl, Reason, Scope, Team,
     ownership::{Candidate, Standing},
@@ -18,6 +18,7 @@ pub struct Set {
     pub held_up: Option<Reason>,
     pub team: Arc<Team>,
     pub standing: Standing,
+    pub retry: Option<Retry>,
     api_url: String,
 }
 
@@ -32,6 +33,7 @@ impl Set {
         Some(Self {
             api_url,
             held_up,
+            retry: set.spec.retry.clone(),
             team: team.clone(),
             standing: set.standing(&route.key),
             route,
@@ -130,7 +132,7 @@ pub mod tests {
             broken: false,
         };
         let (team, standing) = (Team::named("ci").into(), Standing::default());
-        Set { api_url: route.url.api_url(), held_up: None, team, standing, route }
+        Set { api_url: route.url.api_url(), held_up: None, retry: None, team, standing, route }
     }
 
     /// Each scope as `scope<-what its credential serves`.

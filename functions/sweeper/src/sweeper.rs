@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use futures::future::{join_all, join3, select};
+use futures::future::{join_all, join4, select};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
@@ -22,7 +22,7 @@ use crate::{
     pass::Pass,
     recovery,
     report::Report,
-    scanner,
+    rerunner, scanner,
     scopes::{Set, SweptScope},
     secrets::GithubSecret,
     settings::Settings,
@@ -133,8 +133,9 @@ async fn sweep_scope(pass: &Pass<'_>, scope: &SweptScope<'_>) {
         Err(error) => return pass.report().add_failure(&scope.url, error),
     };
     let (checks, scan) = (github.for_part(Part::Checks), github.for_part(Part::Scan));
-    let results = join3(recovery::run(&github), checker::run(&checks), scanner::run(&scan)).await;
-    for error in <[_; 3]>::from(results).into_iter().filter_map(Result::err) {
+    let (deliveries, reruns) = (recovery::run(&github), rerunner::run(&checks));
+    let results = join4(deliveries, checker::run(&checks), scanner::run(&scan), reruns).await;
+    for error in <[_; 4]>::from(results).into_iter().filter_map(Result::err) {
         github.report(error);
     }
 }

@@ -7,7 +7,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 use startline_cluster::{Decoded, ScaleTarget, targets};
 use startline_function::{Placement, Served, ServiceError, Store};
-use startline_model::{Fact, JobRef, Record, Stored, Target, Team, routing};
+use startline_model::{Fact, JobRef, Record, Rerun, Stored, Target, Team, routing};
 
 use crate::check::Update;
 
@@ -159,6 +159,16 @@ impl<'a> Targets<'a> {
             self.write(namespace, apply).await?;
         }
         Ok(())
+    }
+
+    pub async fn set_rerun(
+        &self,
+        NamespacedTarget { namespace, target }: &NamespacedTarget,
+        rerun: &Rerun,
+    ) -> Result<(), ServiceError> {
+        let job = &target.record.job_ref();
+        let set = |client| async move { targets::set_rerun(&client, namespace, job, rerun).await };
+        self.write(namespace, set).await
     }
 
     async fn write<F>(

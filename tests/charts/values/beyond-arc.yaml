@@ -10,6 +10,7 @@ schedules:
 priority: -1
 overflow: {to: on-demand, after: 3m}
 repositories: {allow: [web-*], deny: [web-legacy]}
+retry: {limit: 2, excludeWorkflows: [deploy*]}
 suspend: true
 waitForNetwork: {}
 githubScaleSet: {name: builders}

@@ -1,6 +1,7 @@
 //! The packaged product on a real kubelet. `make e2e` runs this inside node/isolate.sh.
 
 mod deletions;
+mod history;
 mod lifecycle;
 mod listener;
 mod modes;
@@ -92,6 +93,10 @@ async fn take_steps(site: &Site, only: &str) {
             modes::dind(site),
         ),
         step("kubernetes mode: a job's pods are kept from a drain", modes::kubernetes(site)),
+        step(
+            "the history keeps a real peak, a real out-of-memory kill and an eviction",
+            history::keeps(site),
+        ),
         step("two teams come, run jobs under one agent, and go", teams::two(site)),
         step("100 deletions, from before the offer to the first step", deletions::all(site)),
         step(

@@ -16,7 +16,8 @@ const LAST_VERSION: &str = "0.1.0";
 const API_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 pub const GITHUB_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 2);
 
-const WORKLOAD_CONTROLLERS: &str = "deployment-controller,replicaset-controller,job-controller,\
+const WORKLOAD_CONTROLLERS: &str = "deployment-controller,replicaset-controller,statefulset-controller,\
+    job-controller,\
     cronjob-controller,root-ca-certificate-publisher-controller,ephemeral-volume-controller,\
     persistentvolume-binder-controller,persistentvolumeclaim-protection-controller";
 

@@ -60,7 +60,7 @@ enum Pat {
 #[derive(Clone, Copy)]
 pub(crate) enum Need {
     Metadata,
-    Actions,
+    Actions { write: bool },
     Runners { write: bool },
     Hooks { write: bool },
 }
@@ -79,7 +79,7 @@ impl Need {
         let (name, write) = match (self, scope) {
             (_, Scope::Enterprise(_)) => return false,
             (Self::Metadata, _) => return true,
-            (Self::Actions, _) => ("actions", false),
+            (Self::Actions { write }, _) => ("actions", write),
             (Self::Runners { write }, Scope::Repo(_)) => ("administration", write),
             (Self::Runners { write }, _) => ("organization_self_hosted_runners", write),
             (Self::Hooks { write }, Scope::Repo(_)) => ("repository_hooks", write),

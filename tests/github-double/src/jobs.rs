@@ -120,6 +120,8 @@ pub(crate) struct Run {
     pub repo: String,
     pub attempt: u32,
     pub jobs: Vec<u64>,
+    pub branch: String,
+    pub is_cancelled: bool,
     pub max_parallel: Option<usize>,
     /// Ended without its jobs being told.
     pub abandoned: bool,
@@ -274,21 +276,23 @@ impl World {
             .collect()
     }
 
-    fn rerun_failed(&mut self, run: u64) -> Vec<u64> {
+    /// Starts the run's next attempt, and returns the ids of the jobs that run again.
+    pub fn rerun(&mut self, run: u64, is_meant: impl Fn(&Job) -> bool) -> Vec<u64> {
         let old = &self.jobs.runs[&run];
         let jobs: Vec<Job> = self.jobs.of_attempt(old, old.attempt).cloned().collect();
         self.jobs.run_mut(run).attempt += 1;
-        let (passed, failed): (Vec<_>, Vec<_>) =
-            jobs.into_iter().partition(|job| job.conclusion == Some("success"));
-        for job in passed {
-            if self.options.quirks.rerun_keeps_passed_ids {
+        let (meant, others): (Vec<_>, Vec<_>) = jobs.into_iter().partition(is_meant);
+        for job in others {
+            let conclusion = job.conclusion.unwrap_or("success");
+            if self.options.quirks.rerun_keeps_passed_ids && conclusion == "success" {
                 self.announce(job.id, "completed");
             } else {
                 let copy = self.create_job(run, job.spec);
-                self.complete(copy, "success");
+                self.jobs.get_mut(copy).started_at = job.started_at;
+                self.complete(copy, conclusion);
             }
         }
-        failed.into_iter().map(|job| self.add_job(run, job.spec)).collect()
+        meant.into_iter().map(|job| self.add_job(run, job.spec)).collect()
     }
 }
 
@@ -313,6 +317,8 @@ impl Github {
                 repo: repo.full_name.clone(),
                 attempt: 1,
                 jobs: Vec::new(),
+                branch: "main".into(),
+                is_cancelled: false,
                 max_parallel: None,
                 abandoned: false,
                 shown_as: None,
@@ -365,6 +371,15 @@ impl Github {
         self.shared.update(|world| world.jobs.run_mut(run).abandoned = true);
     }
 
+    /// Has the run end as cancelled. Its jobs must be ended apart from that.
+    pub fn cancel_run(&self, run: u64) {
+        self.shared.update(|world| world.jobs.run_mut(run).is_cancelled = true);
+    }
+
+    pub fn set_branch(&self, run: u64, branch: &str) {
+        self.shared.update(|world| world.jobs.run_mut(run).branch = branch.into());
+    }
+
     /// Gives the run a status of its own, such as `pending`, or `queued` though it has no jobs.
     pub fn show_run_as(&self, run: u64, status: Option<&'static str>) {
         self.shared.update(|world| world.jobs.run_mut(run).shown_as = status);
@@ -372,7 +387,7 @@ impl Github {
 
     /// Starts the run's next attempt, and returns the ids of the jobs that run again.
     pub fn rerun_failed(&self, run: u64) -> Vec<u64> {
-        self.shared.update(|world| world.rerun_failed(run))
+        self.shared.update(|world| world.rerun(run, |job| job.conclusion != Some("success")))
     }
 
     pub fn job(&self, id: u64) -> Job {

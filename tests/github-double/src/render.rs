@@ -143,8 +143,11 @@ impl Site<'_> {
         let jobs = &self.world.jobs;
         let status = jobs.shown_status(run);
         let passed = |job: &Job| matches!(job.conclusion, Some("success" | "skipped"));
-        let conclusion =
-            || if jobs.of_attempt(run, run.attempt).all(passed) { "success" } else { "failure" };
+        let conclusion = || match jobs.of_attempt(run, run.attempt).all(passed) {
+            _ if run.is_cancelled => "cancelled",
+            true => "success",
+            false => "failure",
+        };
         let mut repo = self.repo(self.world.accounts.repo(&run.repo));
         // A run carries the short form of a repository, which has no licence.
         repo.as_object_mut().map(|fields| fields.remove("license"));
@@ -152,7 +155,7 @@ impl Site<'_> {
             "id": run.id, "node_id": format!("WFR_{}", run.id), "run_number": 1, "run_attempt": run.attempt,
             "name": "CI", "display_title": "CI", "event": "push", "workflow_id": 1, "path": ".github/workflows/ci.yml",
             "status": status, "conclusion": (status == Status::Completed.as_str()).then(conclusion),
-            "head_branch": "main", "head_sha": SHA, "head_commit": null, "pull_requests": [],
+            "head_branch": run.branch, "head_sha": SHA, "head_commit": null, "pull_requests": [],
             "html_url": format!("{}/{}/actions/runs/{}", self.web, run.repo, run.id),
             "created_at": time(run.created_at), "updated_at": time(run.updated_at),
             "repository": repo, "head_repository": repo,

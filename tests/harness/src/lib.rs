@@ -18,11 +18,14 @@
 
 mod agent;
 mod audit;
+mod browser;
 mod cluster;
 mod control_plane;
+mod database;
 mod emulator;
 mod function_url;
 mod github_app;
+mod history;
 mod install;
 mod json;
 mod link;
@@ -39,10 +42,13 @@ mod world;
 
 pub use agent::Agent;
 pub use audit::Call;
+pub use browser::Browser;
 pub use cluster::Cluster;
+pub use database::Database;
 pub use emulator::Emulator;
 pub use function_url::FunctionUrl;
 pub use github_app::{begin_app, confirm_app};
+pub use history::History;
 pub use install::Install;
 pub use json::merged;
 pub use link::{Link, Verdict};

@@ -124,7 +124,7 @@ impl Namespace {
         let group = match resource {
             "scalesets" | "scaletargets" => "apis/startline.dev/v1alpha1",
             "leases" => "apis/coordination.k8s.io/v1",
-            "deployments" => "apis/apps/v1",
+            "deployments" | "statefulsets" => "apis/apps/v1",
             "jobs" | "cronjobs" => "apis/batch/v1",
             "networkpolicies" => "apis/networking.k8s.io/v1",
             "poddisruptionbudgets" => "apis/policy/v1",

@@ -13,6 +13,7 @@ fn everything() -> Value {
             "ingress": {"enabled": true, "host": "ci.example.com", "tlsSecretName": "tls"},
         },
         "sweeper": {"enabled": true, "githubSecrets": ["first", "second"]},
+        "history": {"enabled": true},
     })
 }
 
@@ -27,7 +28,7 @@ async fn render(settings: &str) -> Output {
     run(helm).await
 }
 
-/// The pod templates of the agent, the webhook, the sweeper and the drain hook.
+/// The pod templates of the agent, the webhook, the sweeper, the history and the drain hook.
 async fn pod_templates(install: &Install) -> Vec<Value> {
     let hooks = install.helm(&["get", "hooks", Install::RELEASE]).await.success();
     let hooks = scratch_file("hooks.yaml", hooks);
@@ -35,7 +36,8 @@ async fn pod_templates(install: &Install) -> Vec<Value> {
     let mut owners = [install.list("deployments").await, install.list("jobs").await].concat();
     owners
         .extend(install.list("cronjobs").await.iter().map(|it| it["spec"]["jobTemplate"].clone()));
-    assert_eq!(owners.len(), 4);
+    owners.extend(install.list("statefulsets").await);
+    assert_eq!(owners.len(), 5);
     owners.iter().map(|owner| owner["spec"]["template"].clone()).collect()
 }
 
@@ -85,6 +87,9 @@ async fn nobody_has_rights_beyond_their_part() {
         ("webhook", "get secrets", &home, "no"),
         ("sweeper", "patch configmaps/startline-sweeper", &home, "yes"),
         ("sweeper", "patch configmaps/other", &home, "no"),
+        ("history", "watch scaletargets", &home, "yes"),
+        ("history", "patch scaletargets", &home, "no"),
+        ("history", "get secrets", &home, "no"),
     ] {
         let question = format!(
             "auth can-i {action} --as=system:serviceaccount:{}:startline-{account}",
@@ -123,6 +128,9 @@ async fn values_arrive_as_they_were_meant() {
         ("image.tag=20260101", "startline:20260101\""),
         (&format!("image.tag=1,image.digest={digest}"), &format!("startline@{digest}\"")),
         ("maxRunners=0", "STARTLINE_MAX_RUNNERS value: \"0\""),
+        ("history.enabled=true,history.prices.gibHour=0", "STARTLINE_PRICE_GIB_HOUR value: \"0\""),
+        ("history.enabled=true,history.prices.coreHour=0.05", "PRICE_CORE_HOUR value: \"0.05\""),
+        ("history.enabled=true,history.database.secretName=db", r#"{name: "db", key: "url"}"#),
         ("agent.timing.stallAfter=1h30m", "STARTLINE_STALL_AFTER value: \"1h30m\""),
     ] {
         let manifests = render(settings).await.success();

@@ -1,18 +1,18 @@
 //! `make chaos`: many jobs while deliveries are dropped and every process is killed at random.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use serde_json::json;
-use startline_github_double::{Fate, Fault, JobSpec, Status};
+use serde_json::{Value, json};
+use startline_github_double::{Fate, Fault, Job, JobSpec, Status};
 use startline_harness::{
-    Agent, Cluster, Process, Webhook, World, again, binary, command, reserve_port, run,
-    scratch_dir, within,
+    Agent, Cluster, Database, History, Process, Webhook, World, again, binary, command,
+    reserve_port, run, scratch_dir, within,
 };
 use tokio::time::sleep;
 
@@ -41,13 +41,15 @@ struct Stack {
     agents: RefCell<Vec<Arc<Agent>>>,
     webhook: RefCell<Process>,
     webhook_address: SocketAddr,
-    /// Of agents, webhooks and API servers.
-    kills: [Cell<u32>; 3],
+    database: Database,
+    history: RefCell<Process>,
+    /// Of agents, webhooks, API servers and histories.
+    kills: [Cell<u32>; 4],
 }
 
 impl Stack {
     async fn start() -> Self {
-        let setup = World::setup().on(&Cluster::private(&[]).await).unlimited();
+        let setup = World::setup().on(&Cluster::private(&[]).await).unlimited().with_history();
         let setup = setup.timing("auditInterval", "10s").timing("configWait", "10s");
         let world = setup.start().await;
         world.github.set_quirks(|quirks| quirks.busy_lags = Duration::from_secs(25));
@@ -62,7 +64,11 @@ impl Stack {
         }
         let webhook_address = reserve_port();
         world.github.edit_hook(world.hook, |hook| hook.url = format!("http://{webhook_address}/"));
+        let database = Database::sqlite();
+        let history = History::command(&world.install, &database).await;
         Self {
+            history: RefCell::new(Process::spawn("history", history)),
+            database,
             agents: RefCell::new(vec![world.agent(), world.start_agent().await]),
             webhook: RefCell::new(start_webhook(&world, webhook_address)),
             kills: Default::default(),
@@ -74,26 +80,30 @@ impl Stack {
     /// Kills each kind of process equally often, in a random order and at random times.
     async fn sabotage(&self, mut random: Rng) {
         loop {
-            let mut victims = [0, 1, 2];
+            let mut victims = [0, 1, 2, 3];
             random.shuffle(&mut victims);
             for victim in victims {
-                sleep(Duration::from_millis(random.u64(3_000..20_000))).await;
+                sleep(Duration::from_millis(random.u64(2_000..15_000))).await;
                 self.kills[victim].update(|kills| kills + 1);
                 match victim {
                     0 => self.agents.borrow().iter().for_each(|agent| agent.kill()),
                     1 => self.webhook.borrow().kill(),
-                    _ => self.world.cluster.restart_api_server().await,
+                    2 => self.world.cluster.restart_api_server().await,
+                    _ => self.history.borrow().kill(),
                 }
             }
         }
     }
 
-    async fn replace_what_ends(&self, agent: &Command) {
+    async fn replace_what_ends(&self, agent: &Command, history: &Command) {
         loop {
             sleep(Duration::from_secs(1)).await;
             for slot in self.agents.borrow_mut().iter_mut().filter(|it| it.exit_status().is_some())
             {
                 *slot = self.world.adopt(Agent::spawn(again(agent)));
+            }
+            if self.history.borrow().exit_status().is_some() {
+                self.history.replace(Process::spawn("history", again(history)));
             }
             if self.webhook.borrow().exit_status().is_some() {
                 self.webhook.replace(start_webhook(&self.world, self.webhook_address));
@@ -186,6 +196,43 @@ async fn all_jobs_end(world: &World) {
     .await;
 }
 
+/// For each repository: how many jobs there were, and how many of them failed.
+async fn history_agrees_with_github(stack: &Stack) {
+    let mut expected = BTreeMap::new();
+    for job in stack.world.github.jobs() {
+        let [jobs, failed] = expected.entry(job.repo).or_insert([0, 0]);
+        *jobs += 1;
+        *failed += i64::from(job.conclusion != Some("success"));
+    }
+    // A second one, to read with, since the first may just be starting.
+    let reader = History::start(&stack.world.install, &stack.database).await;
+    let usage = within(Duration::from_mins(6), "the history to agree with GitHub", async || {
+        let usage = reader.json("/api/usage").await;
+        let line = |it: &Value| {
+            (
+                it["name"].as_str().unwrap().into(),
+                ["jobs", "failed"].map(|field| it[field].as_i64().unwrap()),
+            )
+        };
+        let found = BTreeMap::from_iter(usage["lines"].as_array().unwrap().iter().map(line));
+        if found == expected {
+            Ok(usage)
+        } else {
+            Err(format!("{found:?}, where GitHub has {expected:?}"))
+        }
+    })
+    .await;
+    let seconds =
+        |job: &Job| job.completed_at.unwrap().as_second() - job.started_at.unwrap().as_second();
+    let ran = stack.world.github.jobs().iter().map(seconds).sum::<i64>() as f64 / 60.0;
+    let held =
+        usage["total"]["minutes"].as_f64().unwrap() - usage["idle"]["minutes"].as_f64().unwrap();
+    println!(
+        "The history has all {} jobs. They held their pods for {held:.1} minutes, and ran for {ran:.1}.",
+        usage["total"]["jobs"]
+    );
+}
+
 #[tokio::test]
 #[ignore = "takes several minutes: run `make chaos`"]
 async fn no_job_is_lost_and_none_is_killed() {
@@ -194,6 +241,7 @@ async fn no_job_is_lost_and_none_is_killed() {
     let (mut random, stack, began) = (Rng::with_seed(seed), Stack::start().await, Instant::now());
     let world = &stack.world;
     let agent = Agent::command(&world.install, None).await;
+    let history = History::command(&world.install, &stack.database).await;
     drop_one_delivery_in_ten(world, random.fork());
     fail_one_service_call_in_fifty(world, random.fork());
 
@@ -208,20 +256,22 @@ async fn no_job_is_lost_and_none_is_killed() {
         world.cluster.restart_api_server().await;
         within(LONGEST_RECOVERY, "the pods to go", async || world.pods().await.is_empty()).await;
         world.at_rest().await;
+        history_agrees_with_github(&stack).await;
     };
     tokio::select! {
         () = trial => {}
         () = stack.keep_sweeping() => {}
-        () = stack.replace_what_ends(&agent) => {}
+        () = stack.replace_what_ends(&agent, &history) => {}
     }
 
     let jobs = world.github.jobs();
     let succeeded = jobs.iter().filter(|job| job.conclusion == Some("success") && !job.killed);
     let (succeeded, pods) = (succeeded.count(), world.node.journal().created().len());
-    let [agents, webhooks, api_servers] = stack.kills.each_ref().map(Cell::get);
+    let [agents, webhooks, api_servers, histories] = stack.kills.each_ref().map(Cell::get);
     println!(
         "{succeeded} of {JOBS} jobs succeeded on {pods} pods, and the last pod had gone after {:.0?}. \
-         Killed: the agents {agents} times, the function {webhooks}, the API server {api_servers}.",
+         Killed: the agents {agents} times, the function {webhooks}, the API server {api_servers}, \
+         the history {histories}.",
         began.elapsed()
     );
     let [webhook, listener, both] = pods_a_job(world);

@@ -249,6 +249,29 @@ async fn every_refusal_of_the_runners_id() {
 }
 
 #[tokio::test]
+async fn a_record_that_is_refused_holds_up_no_pod_and_is_written_later() {
+    let site = Site::new().await;
+    let (world, targets) = (&site.world, site.world.path("scaletargets"));
+    site.link.judge(move |method, uri| {
+        let is_it = method == "PATCH" && uri.path().starts_with(&targets);
+        if is_it { Verdict::Refuse(422, "Invalid") } else { Verdict::Pass }
+    });
+    let jobs = world.queue_many(2, JobSpec::new(&["steady"]).lasting(MOMENT));
+    world.succeeded(&jobs).await;
+    world.has_pods(1).await;
+    assert_says(
+        &world.problem("steady", "Maintained", "ClusterRefused").await,
+        &["cannot record a job's pod"],
+    );
+
+    site.link.restore();
+    for job in jobs {
+        eventually("the record", async || world.target(job).await["pod"]["set"] == "steady").await;
+    }
+    world.is_true("steady", "Maintained").await;
+}
+
+#[tokio::test]
 async fn a_burst_costs_few_registrations_while_a_policy_engine_is_down() {
     let site = Site::new().await;
     let (world, before) = (&site.world, site.registrations());

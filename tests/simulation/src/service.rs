@@ -152,6 +152,7 @@ impl World {
         let (runner, started_at) =
             state.runner.as_ref().map(|(name, at)| (name.to_string(), *at)).unzip();
         let message = JobMessage {
+            conclusion: None,
             change,
             id: format!("job-{id}"),
             job,

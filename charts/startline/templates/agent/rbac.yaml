@@ -5,9 +5,10 @@
 - apiGroups: [startline.dev]
   resources: [scalesets/status]
   verbs: [patch]
+# It records each job's pod there, and creates the target of a job that only a listener knew.
 - apiGroups: [startline.dev]
   resources: [scaletargets]
-  verbs: [list, watch, delete]
+  verbs: [list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [secrets, configmaps]
   verbs: [get, list, watch]

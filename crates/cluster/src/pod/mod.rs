@@ -13,6 +13,7 @@ mod hardening;
 mod isolation;
 mod mode;
 mod os;
+mod peaks;
 mod proxy;
 mod public;
 mod runner;
@@ -63,6 +64,7 @@ pub struct Blueprint {
     reads_secrets: bool,
     mounts_ca: bool,
     refuses_public: bool,
+    measures_peaks: bool,
     breach: Option<Problem>,
     caveats: Vec<Caveat>,
 }
@@ -126,9 +128,20 @@ impl Blueprint {
             reads_secrets,
             mounts_ca: ca.is_some(),
             refuses_public,
+            measures_peaks: false,
             breach,
             caveats,
         })
+    }
+
+    /// The same, with pods that report what their job used, where they can tell. The hash stays,
+    /// since that is no reason to replace an idle runner.
+    #[must_use]
+    pub fn measuring(self) -> Self {
+        match peaks::measuring(&self.template) {
+            Some(template) => Self { template, measures_peaks: true, ..self },
+            None => self,
+        }
     }
 
     /// A hash that changes exactly when the pods would. Each has it in the annotation
@@ -198,6 +211,7 @@ impl Blueprint {
             (names::JIT_CONFIG, Some(pinned.as_deref().unwrap_or(as_given))),
             (secret::CA, proxy.ca_pem.as_deref().filter(|_| self.mounts_ca)),
             (public::HOOK.0, self.refuses_public.then_some(public::HOOK.1)),
+            (peaks::HOOK.0, self.measures_peaks.then_some(peaks::HOOK.1)),
             (secret::HTTP_PROXY, proxy.http_proxy.as_ref().map(ExposeSecret::expose_secret)),
             (secret::HTTPS_PROXY, proxy.https_proxy.as_ref().map(ExposeSecret::expose_secret)),
         ];

@@ -1,6 +1,7 @@
 //! The ScaleSet: the one object that users write.
 
 mod network;
+mod retry;
 mod runner;
 mod status;
 
@@ -17,6 +18,7 @@ use startline_model::{
 };
 
 pub use network::*;
+pub use retry::Retry;
 pub use runner::*;
 pub use status::*;
 
@@ -114,6 +116,9 @@ pub struct ScaleSetSpec {
     /// group, so this is not access control.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repositories: Option<Repositories>,
+    /// Have the sweeper run a job again whose node was reclaimed or lost. Default: off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
     /// Start no runners and retire the idle ones. Running jobs finish.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspend: bool,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use startline_model::{Problem, Reason};
+use startline_model::{Held, Problem, Reason};
 
 /// False while the set is broken and starts no runners.
 pub const READY: &str = "Ready";
@@ -76,6 +77,9 @@ pub struct ScaleSetStatus {
     /// What the listener knows. Only with `spec.githubScaleSet`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub github_scale_set: Option<GithubScaleSetStatus>,
+    /// Running totals of the time for which its pods had a node and no job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_time: Option<IdleTime>,
     /// `Ready`, `Scaling`, and warnings. A false one names the cause and the fix.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -94,6 +98,32 @@ pub struct GithubScaleSetStatus {
     pub at_capacity: bool,
     /// The hour in which the webhook last told of one of the set's jobs, for up to a day.
     pub webhook_heard: Option<Time>,
+}
+
+/// The totals go down a little when a pod turns out to have had a job all along.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct IdleTime {
+    /// Up to when they are counted.
+    pub until: Option<Time>,
+    pub pod_seconds: i64,
+    /// Those seconds times the pods' CPU requests, in thousandths of a core.
+    pub cpu_milli_seconds: i64,
+    /// Those seconds times the pods' memory requests.
+    pub memory_mib_seconds: i64,
+}
+
+impl IdleTime {
+    pub fn new(held: Held, until: Timestamp) -> Self {
+        let Held { pod_seconds, cpu_milli_seconds, memory_mib_seconds } = held;
+        let until = Timestamp::from_second(until.as_second()).ok().map(Time);
+        Self { until, pod_seconds, cpu_milli_seconds, memory_mib_seconds }
+    }
+
+    pub fn held(&self) -> Held {
+        let Self { pod_seconds, cpu_milli_seconds, memory_mib_seconds, .. } = *self;
+        Held { pod_seconds, cpu_milli_seconds, memory_mib_seconds }
+    }
 }
 
 impl ScaleSetStatus {

@@ -94,7 +94,17 @@ fn job_message(item: Fields) -> Option<JobMessage> {
         runner: item.get("runnerName").text(),
         queued_at: item.get("queueTime").time(),
         started_at: item.get("runnerAssignTime").time(),
+        conclusion: item.get("result").text().map(conclusion),
     })
+}
+
+fn conclusion(result: String) -> String {
+    match result.to_lowercase().as_str() {
+        "succeeded" | "succeededwithissues" => "success".into(),
+        "failed" | "abandoned" => "failure".into(),
+        "canceled" => "cancelled".into(),
+        other => other.into(),
+    }
 }
 
 #[cfg(test)]

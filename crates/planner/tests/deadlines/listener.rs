@@ -25,7 +25,15 @@ fn message(change: JobChange, id: &str, runner: Option<&RunnerName>) -> JobMessa
     let job =
         Job { repository: "acme/web".into(), labels: ["linux"].iter().collect(), ..Job::default() };
     let runner = runner.map(ToString::to_string);
-    JobMessage { change, id: id.into(), job, runner, queued_at: None, started_at: None }
+    JobMessage {
+        change,
+        id: id.into(),
+        job,
+        runner,
+        queued_at: None,
+        started_at: None,
+        conclusion: None,
+    }
 }
 
 impl Rig {

@@ -9,6 +9,7 @@ mod hosting;
 mod late;
 mod moves;
 mod odd;
+mod reruns;
 mod rig;
 mod scan;
 mod starvation;

@@ -2,6 +2,7 @@
 
 pub mod calls;
 mod cold;
+mod history;
 pub mod limits;
 mod listen;
 mod long;
@@ -24,11 +25,12 @@ pub enum Measure {
     Scale,
     Teams,
     Listen,
+    History,
     Long,
 }
 
 impl Measure {
-    pub const ALL: [(Self, &str, &str); 11] = [
+    pub const ALL: [(Self, &str, &str); 12] = [
         (Self::Warm, "warm", "Warm reply to a delivery"),
         (Self::Burst, "burst", "256 deliveries from 64 connections"),
         (Self::Pod, "pod", "Delivery to pod created"),
@@ -43,6 +45,7 @@ impl Measure {
             "listen",
             "With no webhook: message to pod, a burst, and 200 listening sets",
         ),
+        (Self::History, "history", "5,000,000 stored jobs, on SQLite and on PostgreSQL"),
         (Self::Long, "long", "20,000 jobs in a row"),
     ];
 
@@ -69,6 +72,7 @@ impl Measure {
             Self::Scale => scale::measure(size).await,
             Self::Teams => teams::measure(size).await,
             Self::Listen => listen::measure(size).await,
+            Self::History => history::measure(size).await,
             Self::Long => long::measure(size).await,
         }
     }

@@ -2,12 +2,42 @@
 
 use std::cmp::Reverse;
 
+use serde_json::json;
+
 use super::{Answer, Reply, Request, id};
 use crate::{Caller, Scope, accounts::Repo, auth::Need, jobs::Run, world::World};
 
 const MOST_FILTERED_RUNS: usize = 1_000;
 
 impl World {
+    pub(super) fn rerun_route(&mut self, caller: &Caller, repo: &str, rest: &[&str]) -> Answer {
+        self.authorize(caller, &repo.into(), Need::Actions { write: true })?;
+        let (run, job) = match rest {
+            ["jobs", job, "rerun"] => {
+                let job = self.jobs.all.get(&id(job)?).ok_or_else(Reply::not_found)?;
+                (job.run, Some((job.id, job.attempt)))
+            }
+            ["runs", run, "rerun-failed-jobs"] => (id(run)?, None),
+            _ => return Err(Reply::not_found()),
+        };
+        let found = self.jobs.runs.get(&run).filter(|run| run.repo.eq_ignore_ascii_case(repo));
+        let found = found.ok_or_else(Reply::not_found)?;
+        if self.jobs.shown_status(found) != "completed" {
+            return Err(Reply::error(
+                403,
+                "The workflow run containing this job is already running",
+            ));
+        }
+        match job {
+            Some((_, attempt)) if attempt != found.attempt => {
+                return Err(Reply::error(403, "Only jobs from the current attempt can be re-run"));
+            }
+            Some((id, _)) => self.rerun(run, |job| job.id == id),
+            None => self.rerun(run, |job| job.conclusion != Some("success")),
+        };
+        Ok(Reply::json(201, &json!({})))
+    }
+
     pub(super) fn actions_route(
         &self,
         request: &Request,
@@ -15,7 +45,7 @@ impl World {
         repo: &str,
         rest: &[&str],
     ) -> Answer {
-        self.authorize(caller, &repo.into(), Need::Actions)?;
+        self.authorize(caller, &repo.into(), Need::Actions { write: false })?;
         let run = |run| {
             let found = self.jobs.runs.get(&id(run)?);
             found.filter(|run| run.repo.eq_ignore_ascii_case(repo)).ok_or_else(Reply::not_found)
@@ -26,7 +56,7 @@ impl World {
                     self.jobs.all.get(&id(job)?).filter(|job| job.repo.eq_ignore_ascii_case(repo));
                 Ok(Reply::ok(&self.site().job(job.ok_or_else(Reply::not_found)?)))
             }
-            ("GET", ["runs"]) => Ok(self.list_runs(request, repo)),
+            ("GET", ["runs"] | ["workflows", "1", "runs"]) => Ok(self.list_runs(request, repo)),
             ("GET", ["runs", number]) => Ok(Reply::ok(&self.site().run(run(number)?))),
             ("GET", ["runs", number, "jobs"]) => {
                 let run = run(number)?;
@@ -48,6 +78,9 @@ impl World {
             .rev()
             .filter(|run| run.repo.eq_ignore_ascii_case(repo))
             .collect();
+        if let Some(branch) = request.param("branch") {
+            runs.retain(|run| run.branch == branch);
+        }
         if let Some(status) = request.param("status") {
             runs.retain(|run| self.jobs.shown_status(run) == status);
             runs.truncate(MOST_FILTERED_RUNS);

@@ -112,6 +112,9 @@ impl World {
             (["actions", "runner-groups", group, rest @ ..], Scope::Org(_)) => {
                 self.group_route(request, caller, &scope, id(group)?, rest)
             }
+            (["actions", rest @ ..], Scope::Repo(repo)) if request.method == "POST" => {
+                self.rerun_route(caller, repo, rest)
+            }
             (["actions", rest @ ..], Scope::Repo(repo)) => {
                 self.actions_route(request, caller, repo, rest)
             }

@@ -118,6 +118,11 @@ impl Node {
         self.shared.befall(pod, Accident::OutOfMemory);
     }
 
+    /// The kubelet evicts the pod for its use of the disk.
+    pub fn fill_disk_of(&self, pod: &str) {
+        self.shared.befall(pod, Accident::DiskFull);
+    }
+
     /// The pod's node is lost: its runner falls silent, and its object is removed by force.
     pub fn vanish(&self, pod: &str) {
         self.shared.befall(pod, Accident::NodeLost);

@@ -31,6 +31,7 @@ pub(super) enum Accident {
     OutOfMemory,
     NodeLost,
     Shutdown,
+    DiskFull,
     Silence,
 }
 
@@ -237,6 +238,7 @@ impl Life {
                     return Ok(Stage::Ended { code: SIGKILL_EXIT, reason: "OOMKilled" });
                 }
                 Some(Accident::Shutdown) => return Ok(Stage::ShutDown),
+                Some(Accident::DiskFull) => return Ok(Stage::Evicted),
                 None => {}
             }
             let mut code = runner.advance(self.conduct());

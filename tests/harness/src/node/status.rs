@@ -20,6 +20,8 @@ pub(super) enum Stage {
     },
     /// The kubelet has ended it for the node's shutdown.
     ShutDown,
+    /// The kubelet has ended it for exceeding its own disk limit.
+    Evicted,
     /// It ran when its node fell silent. Only the node controller writes this.
     Unreachable,
 }
@@ -48,6 +50,12 @@ fn containers(pod: &Pod) -> &[Container] {
 pub(super) fn render(pod: &Pod, stage: &Stage, since: Timestamp, started: Timestamp) -> Value {
     match stage {
         Stage::ShutDown => return shut_down(render(pod, &Stage::exited(143), since, started)),
+        Stage::Evicted => {
+            let message =
+                "Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.";
+            let evicted = json!({"phase": "Failed", "reason": "Evicted", "message": message});
+            return crate::merged(render(pod, &Stage::exited(143), since, started), evicted);
+        }
         Stage::Unreachable => return json!({"conditions": [{"type": "Ready", "status": "False"}]}),
         _ => {}
     }
@@ -61,7 +69,9 @@ pub(super) fn render(pod: &Pod, stage: &Stage, since: Timestamp, started: Timest
         Stage::Waiting { reason, message } => {
             ("Pending", json!({"waiting": {"reason": reason, "message": message}}))
         }
-        Stage::Running | Stage::ShutDown | Stage::Unreachable => ("Running", running.clone()),
+        Stage::Running | Stage::ShutDown | Stage::Evicted | Stage::Unreachable => {
+            ("Running", running.clone())
+        }
         Stage::Ended { code, reason } => (
             match code {
                 _ if others_live_on => "Running",

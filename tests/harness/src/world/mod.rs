@@ -96,6 +96,11 @@ impl Setup {
         Self { runners_apart: true, ..self }
     }
 
+    /// The chart gets the history, which the test starts with [`crate::History::start`].
+    pub fn with_history(self) -> Self {
+        self.value("history", json!({"enabled": true}))
+    }
+
     pub fn without_agent(self) -> Self {
         Self { without_agent: true, ..self }
     }

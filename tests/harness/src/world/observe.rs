@@ -66,6 +66,26 @@ impl World {
         eventually(&format!("{pod} to be busy"), async || is_busy(&self.pod(pod).await)).await;
     }
 
+    /// Does this to the job's pod, has GitHub fail the job, and waits until its target tells of both.
+    pub async fn cut_short(&self, job: u64, accident: impl AsyncFnOnce(&str)) -> String {
+        let pod = self.running(job).await;
+        self.known_busy(&pod).await;
+        accident(&pod).await;
+        self.github.conclude(job, "failure");
+        eventually("the pod's record", async || {
+            let spec = self.target(job).await;
+            spec["pod"].is_object() && spec["completed"].is_object()
+        })
+        .await;
+        pod
+    }
+
+    /// The spec of the job's ScaleTarget, or null.
+    pub async fn target(&self, job: u64) -> Value {
+        self.get("scaletargets", &format!("github.com-{job}")).await.unwrap_or_default()["spec"]
+            .take()
+    }
+
     /// Waits until GitHub sees exactly this many idle runners, and returns their names.
     pub async fn idle_runners(&self, count: usize) -> Vec<String> {
         eventually(&format!("{count} idle runners"), async || {

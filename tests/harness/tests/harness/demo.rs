@@ -14,6 +14,10 @@ async fn the_demo_plays_its_workflow_to_the_end() {
     assert!(output.contains("lint │ Linting acme/api under Runner.Worker on linux-"), "{output}");
     assert!(output.contains("3 jobs running, 1 waiting"), "{output}");
     assert!(output.contains("AtMaxRunners: Set linux is at maxRunners"), "{output}");
+    assert!(
+        output.lines().any(|it| it.split_whitespace().take(2).eq(["acme/api", "6"])),
+        "{output}"
+    );
     assert!(output.contains("6 jobs ran on 6 fresh pods."), "{output}");
     assert!(output.contains("0 pods and 0 registrations are left"), "{output}");
 }
@@ -21,13 +25,17 @@ async fn the_demo_plays_its_workflow_to_the_end() {
 #[tokio::test]
 async fn up_runs_jobs_on_request_and_leaves_nothing_after_ctrl_c() {
     let mut up = command(DEMO);
-    up.arg("up");
+    up.args(["up", "--samples"]);
     let up = Process::spawn("up", up);
     let quoted_after =
         |words: &str| Some(up.log().split_once(words)?.1.split('\'').nth(1)?.to_owned());
     let url = eventually("the instructions", async || quoted_after("curl -X POST")).await;
     let kubeconfig = quoted_after("KUBECONFIG=").unwrap();
 
+    let usage = format!("{}/api/usage", quoted_after("STARTLINE_HISTORY_ADDRESS=").unwrap());
+    let usage: serde_json::Value =
+        http_client().get(usage).send().await.unwrap().json().await.unwrap();
+    assert_eq!((&usage["total"]["jobs"], &usage["hasSamples"]), (&30_000.into(), &true.into()));
     http_client().post(url).send().await.unwrap().error_for_status().unwrap();
     eventually("a job to start", async || up.log().contains("takes job-1")).await;
     let children =

@@ -7,7 +7,7 @@ use axum::routing::post;
 use http::StatusCode;
 use serde::Deserialize;
 use startline_github_double::{Github, JobSpec};
-use startline_harness::{WEBHOOK_SECRET, World, binary, repository};
+use startline_harness::{History, WEBHOOK_SECRET, World, binary, repository};
 use tokio::net::TcpListener;
 
 use crate::commentary::Commentary;
@@ -24,7 +24,7 @@ struct Order {
     labels: Option<String>,
 }
 
-pub async fn serve(world: &World) {
+pub async fn serve(world: &World, history: &History) {
     let listener = TcpListener::bind("127.0.0.1:0").await.expect("a port");
     let desk = listener.local_addr().expect("an address");
     let routes = axum::Router::new().route("/jobs", post(queue)).with_state(world.github.clone());
@@ -38,8 +38,11 @@ pub async fn serve(world: &World) {
         (repository().join(".tools/bin"), binary("startline-demo").with_file_name(""));
     println!("  export KUBECONFIG='{}'", world.cluster.admin_kubeconfig().display());
     println!("  export PATH='{}:{}':\"$PATH\"", tools.display(), cli.display());
+    // No kubelet is there to forward a port.
+    println!("  export STARTLINE_HISTORY_ADDRESS='{}'", history.url);
     println!("  curl -X POST 'http://{desk}/jobs?count=5&seconds=20&labels=linux'");
     println!("  startline status --watch");
+    println!("  startline jobs; startline usage; startline ui");
     println!("  kubectl get scalesets,scaletargets,pods");
 
     heading("Also here");
@@ -50,6 +53,7 @@ pub async fn serve(world: &World) {
             "GitHub API",
             format!("{} (githubApiUrl; the Secret `github` has a token)", world.github.api_url()),
         ),
+        ("The page", format!("{}/", history.url)),
         ("Metrics", format!("http://{}/metrics", agent.listening().await)),
         ("Agent log", agent.log_path().display().to_string()),
         ("Function log", world.webhook.process().log_path().display().to_string()),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use startline_github_double::{Fate, JobSpec, Step};
-use startline_harness::{World, binary, command, run};
+use startline_harness::{History, World, binary, command, run};
 
 use crate::MAX_RUNNERS;
 use crate::commentary::Commentary;
@@ -15,7 +15,7 @@ fn job(name: &str) -> JobSpec {
     JobSpec::new(&["self-hosted", "linux"]).named(name)
 }
 
-pub async fn play(world: &World) {
+pub async fn play(world: &World, history: &History) {
     let github = &world.github;
     let run = github.start_run("acme/api");
     let mut commentary = Commentary::new(world);
@@ -34,8 +34,8 @@ pub async fn play(world: &World) {
     commentary.during(world.status_shows("linux", all_busy)).await;
     let last =
         tests.iter().find(|job| github.job(**job).runner_name.is_none()).unwrap_or(&tests[3]);
-    startline(world, &["status"]).await;
-    startline(world, &["explain", &last.to_string()]).await;
+    startline(world, history, &["status"]).await;
+    startline(world, history, &["explain", &last.to_string()]).await;
     println!();
     let finish_all = async {
         for test in tests.iter().filter(|test| *test != last).chain([last]) {
@@ -54,6 +54,11 @@ pub async fn play(world: &World) {
     commentary.during(finished(world, &[deploy])).await;
 
     show("kubectl get scaletargets", &world.kubectl(&["get", "scaletargets"]).await.success());
+    heading("The history has a row for each of them");
+    history.row(deploy).await;
+    for command in ["jobs", "usage"] {
+        startline(world, history, &[command]).await;
+    }
     summarize(world).await;
 }
 
@@ -63,9 +68,10 @@ async fn finished(world: &World, jobs: &[u64]) {
     world.at_rest().await;
 }
 
-async fn startline(world: &World, arguments: &[&str]) {
+async fn startline(world: &World, history: &History, arguments: &[&str]) {
     let mut startline = command(binary("startline"));
     startline.env("KUBECONFIG", world.cluster.admin_kubeconfig()).args(arguments);
+    startline.env("STARTLINE_HISTORY_ADDRESS", &history.url);
     startline.envs(style::is_wanted().then_some(("CLICOLOR_FORCE", "1")));
     startline.envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)));
     let output = run(startline).await;

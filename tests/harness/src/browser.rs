@@ -2,17 +2,20 @@
 
 use std::{io::Write, path::PathBuf, process::Stdio};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use startline_harness::{PATIENCE, command, eventually, scratch_dir};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStdin, ChildStdout},
 };
 
+use crate::{PATIENCE, command, eventually, scratch_dir};
+
 const NAMES: [&str; 3] = ["chromium", "chromium-browser", "google-chrome"];
-const FLAGS: [&str; 10] = [
+const FLAGS: [&str; 11] = [
     "--headless",
     "--disable-gpu",
+    "--hide-scrollbars",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
@@ -78,6 +81,47 @@ impl Browser {
     pub async fn presses(&mut self, button: &str) {
         self.sees(button).await;
         self.evaluate("document.querySelector('button').click()").await;
+    }
+
+    /// Goes to another page, and waits until it has loaded.
+    pub async fn visits(&mut self, url: &str) {
+        self.evaluate("window.isLeft = true").await;
+        self.call("Page.navigate", json!({"url": url})).await;
+        self.holds("!window.isLeft && document.readyState == 'complete'").await;
+    }
+
+    /// Waits until the script is true.
+    pub async fn holds(&mut self, script: &str) {
+        eventually(script, async || self.evaluate(script).await == true).await;
+    }
+
+    /// Presses a key: `Tab`, `Enter`, or one character.
+    pub async fn hits(&mut self, key: &str) {
+        let (code, text) = match key {
+            "Tab" => (9, ""),
+            "Enter" => (13, "\r"),
+            _ => (0, key),
+        };
+        for kind in ["keyDown", "keyUp"] {
+            let event =
+                json!({"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code});
+            self.call("Input.dispatchKeyEvent", event).await;
+        }
+    }
+
+    /// `scheme` is the system's: `light` or `dark`.
+    pub async fn has_screen(&mut self, (width, height): (u32, u32), scheme: &str) {
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", screen).await;
+        let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
+        self.call("Emulation.setEmulatedMedia", json!({"features": features})).await;
+    }
+
+    /// A PNG of the screen.
+    pub async fn screenshot(&mut self) -> Vec<u8> {
+        let shot = self.call("Page.captureScreenshot", json!({})).await;
+        BASE64_STANDARD.decode(shot["data"].as_str().expect("a picture")).expect("base64")
     }
 
     pub async fn evaluate(&mut self, script: &str) -> Value {

@@ -1,0 +1,180 @@
+//! Where each pod's time went: to a job, on whose target the pod is recorded, or to idleness.
+//!
+//! It reads the same events as the planner, and no runner's start or end depends on it.
+
+mod entry;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+use startline_model::{
+    Held, Job, JobMessage, JobRef, PodRecord, Record, RunnerName, SetKey, Target,
+};
+
+use crate::{clock::Clock, input::Pod, work_queue::WorkQueue};
+use entry::{Entry, NamedBy};
+
+/// How many records are written at once, so that a matrix that ends delays no start.
+const WRITES_AT_ONCE: usize = 32;
+
+/// A pod as last seen.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodFacts {
+    pub record: PodRecord,
+    pub has_ended: bool,
+    /// The job that a listener told of, which the pod remembers for the next leader.
+    pub listened_job: Option<Box<Job>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    /// For deadlines. It never jumps.
+    pub steady: Timestamp,
+    /// To compare with other systems' stamps.
+    pub wall: Timestamp,
+}
+
+/// What a record needs of the ScaleSet that holds a key.
+pub struct RecordedSet<'a> {
+    pub name: &'a str,
+    pub host: &'a str,
+    pub has_retry: bool,
+}
+
+/// Each must come back to [`Records::written`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct RecordWrite {
+    pub runner: RunnerName,
+    /// With only the pod, for a target that exists. Under an id of our own, a whole target that is
+    /// completed from the start, and so never demand.
+    pub record: Record,
+}
+
+#[derive(Default)]
+pub struct Records {
+    pods: BTreeMap<SetKey, BTreeMap<RunnerName, Box<Entry>>>,
+    keys: HashMap<RunnerName, SetKey>,
+    /// A target can be listed before its pod.
+    named: HashMap<RunnerName, NamedBy>,
+    runners: HashMap<JobRef, RunnerName>,
+    queue: WorkQueue<RunnerName>,
+    writes_in_flight: usize,
+}
+
+impl Records {
+    pub fn pod_applied(&mut self, pod: &Pod, facts: PodFacts, now: Now) {
+        let key = self.keys.entry(pod.name.clone()).or_insert_with(|| pod.key.clone());
+        let entry = self.pods.entry(key.clone()).or_default().entry(pod.name.clone()).or_default();
+        entry.observe(facts, pod.busy, now);
+        self.look_at(&pod.name);
+    }
+
+    pub fn pod_deleted(&mut self, name: &RunnerName, now: Now) {
+        self.update(name, |entry| entry.pod_gone(now));
+    }
+
+    pub fn target_applied(&mut self, target: &Target) {
+        let (record, job) = (&target.record, target.record.job_ref());
+        let runner = record.runner().and_then(RunnerName::parse);
+        if self.runners.get(&job) != runner.as_ref() {
+            self.target_deleted(&job);
+        }
+        let Some(runner) = runner.filter(|_| job.has_github_id()) else { return };
+        self.runners.insert(job, runner.clone());
+        self.named.insert(runner.clone(), NamedBy::new(record));
+        self.look_at(&runner);
+    }
+
+    pub fn target_deleted(&mut self, job: &JobRef) {
+        let Some(runner) = self.runners.remove(job) else { return };
+        if self.named.get(&runner).is_some_and(|named| named.job == *job) {
+            self.named.remove(&runner);
+        }
+    }
+
+    /// Takes in what a listener has heard.
+    pub fn hear(&mut self, messages: &[JobMessage]) {
+        for message in messages {
+            if let Some(runner) = message.runner.as_deref().and_then(RunnerName::parse) {
+                self.update(&runner, |entry| entry.hear(message));
+            }
+        }
+    }
+
+    /// The writes that are due. Call it only once the pods and the targets have been listed.
+    pub fn take_writes<'a>(
+        &mut self,
+        set_of: impl Fn(&SetKey) -> Option<RecordedSet<'a>>,
+        now: Now,
+    ) -> Vec<RecordWrite> {
+        let mut writes = Vec::new();
+        self.queue.advance_to(now.steady);
+        while self.writes_in_flight < WRITES_AT_ONCE
+            && let Some(runner) = self.queue.pop()
+        {
+            let Some(key) = self.keys.get(&runner) else { continue };
+            let Some(entry) = self.pods.get_mut(key).and_then(|it| it.get_mut(&runner)) else {
+                continue;
+            };
+            let (named, mut clock) = (self.named.get(&runner), Clock::new(now.steady));
+            entry.learn(named, now);
+            if entry.has_expired(&mut clock) {
+                self.forget(&runner);
+                continue;
+            }
+            if let Some(record) = entry.next_write(&runner, named, set_of(key), &mut clock) {
+                self.writes_in_flight += 1;
+                writes.push(RecordWrite { runner: runner.clone(), record });
+            }
+            self.queue.requeue_at(&runner, clock.next_deadline());
+        }
+        writes
+    }
+
+    pub fn written(&mut self, write: &RecordWrite, has_succeeded: bool, now: Now) {
+        self.writes_in_flight = self.writes_in_flight.saturating_sub(1);
+        let record = has_succeeded.then_some(&write.record);
+        self.update(&write.runner, |entry| entry.written(record, now));
+    }
+
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.queue.next_deadline()
+    }
+
+    /// The set's idle time that no earlier call gave. `counted_until` is how far an earlier leader
+    /// got.
+    pub fn take_idle(&mut self, key: &SetKey, counted_until: Option<Timestamp>, now: Now) -> Held {
+        let mut idle = Held::default();
+        let Some(pods) = self.pods.get_mut(key) else { return idle };
+        pods.values_mut().for_each(|entry| idle += entry.take_idle(counted_until, now.wall));
+        let settled = pods.iter().filter(|(_, entry)| entry.is_settled());
+        for runner in Vec::from_iter(settled.map(|(runner, _)| runner.clone())) {
+            self.forget(&runner);
+        }
+        idle
+    }
+
+    fn update(&mut self, runner: &RunnerName, change: impl FnOnce(&mut Entry)) {
+        let entry = self.keys.get(runner).and_then(|key| self.pods.get_mut(key)?.get_mut(runner));
+        if let Some(entry) = entry {
+            change(entry);
+            self.look_at(runner);
+        }
+    }
+
+    fn look_at(&mut self, runner: &RunnerName) {
+        self.queue.add(self.keys.contains_key(runner).then(|| runner.clone()));
+    }
+
+    fn forget(&mut self, runner: &RunnerName) {
+        self.queue.remove(runner);
+        let Some(key) = self.keys.remove(runner) else { return };
+        let pods = self.pods.entry(key.clone()).or_default();
+        pods.remove(runner);
+        if pods.is_empty() {
+            self.pods.remove(&key);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Reads what was added up as the jobs came in.
+
+use std::ops::Range;
+
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use sqlx::{Row, any::AnyRow};
+use startline_model::Held;
+use startline_report::{Filter, JobRow, Peaks, Tally};
+
+use super::{Error, Store, sql::Sql};
+use crate::{
+    batch::Level,
+    gaps::Covered,
+    spans::{Grain, split_names},
+};
+
+pub(super) fn decode(stored: &[u8]) -> sqlx::Result<Tally> {
+    postcard::from_bytes(stored).map_err(|error| sqlx::Error::Decode(error.into()))
+}
+
+pub(super) fn held(row: &AnyRow, first: usize) -> sqlx::Result<Held> {
+    Ok(Held {
+        pod_seconds: row.try_get(first)?,
+        cpu_milli_seconds: row.try_get(first + 1)?,
+        memory_mib_seconds: row.try_get(first + 2)?,
+    })
+}
+
+impl Store {
+    /// Passes on the start, the names and the tally of each span that starts within the range.
+    pub(crate) async fn each_tally(
+        &self,
+        (grain, span): (Grain, i64),
+        range: Range<i64>,
+        mut take: impl FnMut(i64, [&str; 4], &Tally),
+    ) -> Result<(), Error> {
+        let query = Sql::new("SELECT start, names, tally FROM tallies")
+            .bind(" WHERE grain = ", grain as i64)
+            .bind(" AND span = ", span)
+            .bind(" AND start >= ", range.start)
+            .bind(" AND start < ", range.end)
+            .query();
+        self.call(async {
+            let mut rows = query.fetch(&self.pool);
+            while let Some(row) = rows.try_next().await? {
+                take(row.try_get(0)?, split_names(row.try_get(1)?), &decode(row.try_get(2)?)?);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Passes on each job that ended within the range, with only what a tally needs of it.
+    pub(crate) async fn each_job(
+        &self,
+        range: Range<i64>,
+        mut take: impl FnMut(&JobRow),
+    ) -> Result<(), Error> {
+        // As one column, since each costs more to fetch than to join.
+        let query = Sql::new("SELECT namespace || ")
+            .bind("", String::from("\n"))
+            .push(" || scale_set || $1 || repository || $1 || workflow || $1 || result || $1 || cause")
+            .push(", wait_seconds, seconds, cpu_millis, memory_mib, is_sample FROM jobs")
+            .bind(" WHERE position >= ", JobRow::first_position(range.start))
+            .bind(" AND position < ", JobRow::first_position(range.end))
+            .query();
+        self.call(async {
+            let mut rows = query.fetch(&self.pool);
+            while let Some(row) = rows.try_next().await? {
+                let [namespace, scale_set, repository, workflow, result, cause] =
+                    split_names(row.try_get(0)?).map(String::from);
+                take(&JobRow {
+                    namespace,
+                    scale_set,
+                    repository,
+                    workflow,
+                    result,
+                    cause,
+                    wait_seconds: row.try_get(1)?,
+                    seconds: row.try_get(2)?,
+                    cpu_millis: row.try_get(3)?,
+                    memory_mib: row.try_get(4)?,
+                    is_sample: row.try_get::<i64, _>(5)? != 0,
+                    ..JobRow::default()
+                });
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// By the hour, for the filter's set, or else its team, or else everything.
+    pub(crate) async fn levels(
+        &self,
+        filter: &Filter,
+        range: Range<i64>,
+    ) -> Result<Vec<(i64, Level)>, Error> {
+        let mut sql = Sql::new(
+            "SELECT start, CAST(sum(busy) AS BIGINT), CAST(sum(cap) AS BIGINT), CAST(sum(pod_seconds) AS BIGINT),
+                CAST(sum(cpu_milli_seconds) AS BIGINT), CAST(sum(memory_mib_seconds) AS BIGINT) FROM levels",
+        );
+        sql.bind(" WHERE scale_set = ", filter.set.clone().unwrap_or_default());
+        if filter.team.is_some() || filter.set.is_none() {
+            sql.bind(" AND namespace = ", filter.team.clone().unwrap_or_default());
+        }
+        let query = sql
+            .bind(" AND start >= ", range.start)
+            .bind(" AND start < ", range.end)
+            .push(" GROUP BY start")
+            .query();
+        let read = |row: AnyRow| {
+            Ok((
+                row.try_get(0)?,
+                Level { busy: row.try_get(1)?, cap: row.try_get(2)?, idle: held(&row, 3)? },
+            ))
+        };
+        self.call(query.try_map(read).fetch_all(&self.pool)).await
+    }
+
+    /// Of the spans that start within the range: the jobs that may deserve advice and have run since
+    /// `active_since`.
+    pub(crate) async fn peaks(
+        &self,
+        range: Range<i64>,
+        active_since: Timestamp,
+    ) -> Result<Vec<Peaks>, Error> {
+        let query = Sql::new(
+            "SELECT min(names), max(requested_mib), CAST(sum(measured_runs) AS BIGINT), CAST(sum(seconds) AS BIGINT),
+                max(peak_mib), CAST(sum(out_of_memory) AS BIGINT) FROM peaks",
+        )
+        .bind(" WHERE start >= ", range.start)
+        .bind(" AND start < ", range.end)
+        .bind(" GROUP BY id HAVING max(last_ended) >= ", active_since.as_second())
+        .bind(" AND (sum(out_of_memory) > 0 OR max(peak_mib) * 2 <= max(requested_mib) AND sum(measured_runs) >= ", Peaks::ENOUGH_RUNS)
+        .push(")")
+        .query();
+        let read = |row: AnyRow| {
+            let [namespace, scale_set, repository, workflow, name] =
+                split_names(row.try_get(0)?).map(String::from);
+            Ok(Peaks {
+                namespace,
+                scale_set,
+                repository,
+                workflow,
+                name,
+                requested_mib: row.try_get(1)?,
+                measured_runs: row.try_get(2)?,
+                seconds: row.try_get(3)?,
+                peak_mib: row.try_get(4)?,
+                out_of_memory: row.try_get(5)?,
+            })
+        };
+        self.call(query.try_map(read).fetch_all(&self.pool)).await
+    }
+
+    pub(crate) async fn coverage(&self) -> Result<Vec<Covered>, Error> {
+        let query =
+            Sql::new("SELECT cluster, namespace, since, until FROM coverage ORDER BY 1, 2, 3")
+                .query();
+        let read = |row: AnyRow| {
+            Ok(Covered {
+                cluster: row.try_get(0)?,
+                namespace: row.try_get(1)?,
+                range: row.try_get(2)?..row.try_get(3)?,
+            })
+        };
+        self.call(query.try_map(read).fetch_all(&self.pool)).await
+    }
+}
