@@ -9,7 +9,7 @@ use super::{
 use crate::names;
 
 /// The hook's key in the pod's Secret, and its script.
-pub const HOOK: (&str, &str) = ("job-completed.js", include_str!("job_completed.js"));
+pub const HOOK: (&str, &str) = ("job-completed.sh", include_str!("job_completed.sh"));
 const FOLDER: &str = "/etc/startline-peaks";
 const VARIABLE: &str = "ACTIONS_RUNNER_HOOK_JOB_COMPLETED";
 /// With one of these, a job's containers run outside the runner's.
@@ -57,7 +57,7 @@ mod tests {
         let plain = Blueprint::new("linux", &spec).unwrap();
         let measuring = plain.clone().measuring();
         assert_eq!(measuring.hash(), plain.hash(), "no idle runner is replaced for it");
-        measuring.template.to_string().contains("job-completed.js")
+        measuring.template.to_string().contains("job-completed.sh")
     }
 
     #[test]
