@@ -79,5 +79,12 @@ runnerNamespace: ""
 # overflow: {to: on-demand, after: 2m}
 # repositories: {allow: [web-*], deny: [web-legacy], denyPublic: true}
 # retry: {limit: 1, excludeWorkflows: [deploy*]}
+# headroom: {min: 0, max: 40}
+# sizes:
+#   named:
+#     large: {cpu: 8, memory: 32Gi}
+#   max: {cpu: 16, memory: 64Gi}
+# caches:
+#   - {name: npm, path: /home/runner/.npm, size: 10Gi, mode: reuse}
 # suspend: false
 # waitForNetwork: {timeout: 1m}

@@ -44,6 +44,15 @@ requireTls: false
 # Give each set a PodDisruptionBudget that keeps drains away from its running jobs.
 runnerDisruptionBudgets: true
 
+headroom:
+  # Make the PriorityClass startline-headroom, which sets with spec.headroom need. A cluster has
+  # one, so turn this on in only one of its installs.
+  createPriorityClass: false
+
+caches:
+  # Let the agent manage VolumeSnapshots in the runner namespaces, for caches in the mode `snapshot`.
+  snapshots: false
+
 # Lets runners reach DNS and the internet, and nothing reach them. It covers every pod in a
 # runner namespace of their own, and needs a network plugin that enforces such policies.
 networkPolicy:
@@ -170,7 +179,7 @@ history:
   measurePeaks: true
   # Who may use it, as the subjects of a RoleBinding. They see the jobs of every team.
   viewers: []
-  # For SQLite. The claim stays after `helm uninstall`. A million jobs take about 0.6 GiB.
+  # For SQLite. The claim stays after `helm uninstall`. A million jobs take about 0.3 GiB.
   volume:
     size: 10Gi
     storageClassName: ""

@@ -47,6 +47,7 @@ causes! {
     NoScaleSets,
     NoLabels,
     NoSuchLabel,
+    InvalidSize,
     OutOfScope,
     RepositoryExcluded,
     PublicRepository,

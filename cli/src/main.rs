@@ -4,6 +4,7 @@
 //! and `doctor` put that into words. All output goes through [`terminal`], which strips control
 //! characters.
 
+mod cache;
 mod cause;
 mod cluster;
 mod delivery;
@@ -75,6 +76,9 @@ enum Command {
     /// List the scale sets at GitHub, or remove one that nothing uses
     #[command(subcommand, alias = "scale-sets", alias = "scaleset")]
     ScaleSet(scale_sets::Command),
+    /// List or clear the volumes and snapshots of the sets' caches
+    #[command(subcommand, alias = "caches")]
+    Cache(cache::Command),
     /// Turn actions-runner-controller's resources into ScaleSets
     Import(import::Options),
     /// Sign a sample or a saved delivery, and post it to the webhook
@@ -129,6 +133,7 @@ async fn run(Cli { command, cluster, output }: Cli) -> Result<Outcome> {
         Command::Validate(options) => validate::run(&options, cluster.namespace.as_deref(), output),
         Command::Webhook(command) => webhook::run(&command).await,
         Command::ScaleSet(command) => scale_sets::run(&command, &cluster, output).await,
+        Command::Cache(command) => cache::run(&command, &cluster, output).await,
         Command::Import(options) => import::run(&options, &cluster, output).await,
         Command::Send(options) => send::run(&options, output).await,
         Command::Crds => crds(output),

@@ -8,6 +8,7 @@ use std::{
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
+use startline_cluster::HeadroomStatus;
 use startline_model::{Labels, Phase, Reason, Stage, Target, text::counted};
 
 use crate::{
@@ -71,6 +72,8 @@ struct SetLine {
     unnamed: usize,
     /// More jobs may wait than the listener is told of.
     at_capacity: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    headroom: Option<HeadroomStatus>,
     problem: Option<Problem>,
     warnings: Vec<Warning>,
 }
@@ -248,7 +251,8 @@ impl Status {
         if self.waiting.len() > shown.len() {
             page.line([span(DIM, format!("and {} more", self.waiting.len() - shown.len()))]);
         }
-        let notes = Vec::from_iter(self.sets.iter().filter_map(SetLine::unknown));
+        let headroom = self.sets.iter().flat_map(SetLine::headroom_notes);
+        let notes = Vec::from_iter(headroom.chain(self.sets.iter().filter_map(SetLine::unknown)));
         if !notes.is_empty() {
             page.gap();
             notes.iter().for_each(|note| page.line([span(DIM, note)]));
@@ -275,6 +279,28 @@ impl Status {
 }
 
 impl SetLine {
+    fn headroom_notes(&self) -> Vec<String> {
+        let Some(HeadroomStatus { wanted, held, runs, .. }) = &self.headroom else {
+            return Vec::new();
+        };
+        let expected = runs.iter().map(|run| {
+            let (jobs, size) = (
+                counted(run.jobs as usize, "job"),
+                if run.size.is_empty() { "" } else { " of size " },
+            );
+            format!(
+                "  Run {} of {} › {} should add {jobs}{size}{}.",
+                run.run_id, run.repository, run.workflow, run.size
+            )
+        });
+        let all = format!(
+            "Set {} holds {held} of {}.",
+            self.name,
+            counted(*wanted as usize, "placeholder")
+        );
+        [all].into_iter().chain(expected).collect()
+    }
+
     fn of(set: &Set, waiting: &[JobLine], now: Timestamp) -> Self {
         let named = waiting.iter().filter(|job| job.set.as_ref() == Some(&set.name));
         let oldest = named.clone().next();
@@ -301,6 +327,7 @@ impl SetLine {
             busy: set.counts.busy,
             max_runners: set.max_runners(now),
             problem: set.problem.clone().or(set.hold.clone()),
+            headroom: set.object.status.as_ref().and_then(|status| status.headroom.clone()),
             warnings: set.warnings.clone(),
         }
     }

@@ -59,7 +59,9 @@ impl History {
     /// The range in even steps, and the length of a step. The first and the last may reach beyond it.
     pub async fn points(&self, filter: &Filter) -> Result<(Vec<Point>, i64), Error> {
         let (range, grain) = (self.kept(filter), Grain::needed(filter, None));
-        let fits = |span: &i64| (range.end - range.start) / span < MOST_POINTS;
+        // Each point of the finest grain is made of every workflow's tally.
+        let most = if grain == Grain::Workflow { MOST_POINTS / 5 } else { MOST_POINTS };
+        let fits = |span: &i64| (range.end - range.start) / span < most;
         let step = grain.spans().iter().copied().find(fits).unwrap_or(LONGEST);
         let range = floor(range.start, step)..range.end;
         let starts = range.clone().step_by(step as usize);
@@ -68,12 +70,8 @@ impl History {
         for (start, level) in self.store.levels(filter, range.clone()).await? {
             points[place(start)].level.get_or_insert_default().add(level);
         }
-        let take = |start, names: [&str; 4], tally: &Tally| {
-            if filter.admits(names) {
-                points[place(start)].tally.add(tally);
-            }
-        };
-        self.store.each_tally((grain, step), range.clone(), take).await?;
+        let take = |start, _: [&str; 5], tally: &Tally| points[place(start)].tally.add(tally);
+        self.store.each_tally((grain, step), range.clone(), |it| admits(filter, it), take).await?;
         Ok((points, step))
     }
 
@@ -116,24 +114,25 @@ impl History {
             range.end = ceiling(range.end, LONGEST);
         }
         let (mut lines, mut name) = (HashMap::new(), String::new());
-        let mut add = |names: [&str; 4], count: &dyn Fn(&mut Tally)| {
-            if filter.admits(names) {
-                write_name(&mut name, filter.by, names);
-                match lines.get_mut(&name) {
-                    Some(tally) => count(tally),
-                    None => count(lines.entry(name.clone()).or_default()),
-                }
+        let mut add = |names: [&str; 5], count: &dyn Fn(&mut Tally)| {
+            write_name(&mut name, filter.by, names);
+            match lines.get_mut(&name) {
+                Some(tally) => count(tally),
+                None => count(lines.entry(name.clone()).or_default()),
             }
         };
         for (span, part) in cover(range, grain.spans()) {
             if let Some(span) = span {
-                let take = |_, names: [&str; 4], tally: &Tally| add(names, &|sum| sum.add(tally));
-                self.store.each_tally((grain, span), part, take).await?;
+                let take = |_, names: [&str; 5], tally: &Tally| add(names, &|sum| sum.add(tally));
+                self.store.each_tally((grain, span), part, |it| admits(filter, it), take).await?;
             } else {
                 let take = |it: &JobRow| {
-                    add([&it.namespace, &it.scale_set, &it.repository, &it.workflow], &|sum| {
-                        sum.count(it, 1)
-                    })
+                    let size = if filter.by == By::Size { it.size() } else { String::new() };
+                    let names =
+                        [&*it.namespace, &it.scale_set, &it.repository, &it.workflow, &size];
+                    if admits(filter, names) {
+                        add(names, &|sum| sum.count(it, 1));
+                    }
                 };
                 self.store.each_job(part, take).await?;
             }
@@ -169,13 +168,19 @@ impl History {
     }
 }
 
-fn write_name(name: &mut String, by: By, [namespace, set, repository, workflow]: [&str; 4]) {
+fn admits(filter: &Filter, [names @ .., _size]: [&str; 5]) -> bool {
+    filter.admits(names)
+}
+
+fn write_name(name: &mut String, by: By, [namespace, set, repository, workflow, size]: [&str; 5]) {
+    let repository = if repository.is_empty() { "(unknown)" } else { repository };
     name.clear();
     name.extend(match by {
         By::Repository => [repository, "", ""],
         By::Workflow => [repository, " › ", workflow],
         By::Set => [namespace, "/", if set.is_empty() { "(no set)" } else { set }],
         By::Team => [namespace, "", ""],
+        By::Size => [if size.is_empty() { "(no requests)" } else { size }, "", ""],
     });
 }
 

@@ -104,7 +104,9 @@ impl<'a> Changes<'a> {
                 continue;
             }
             let (ended, sign) = (job.ended_at.as_second(), i64::from(sign));
-            let names = format!("{}\n{}", Grain::Workflow.names(job), job.name);
+            let names =
+                [&*job.namespace, &job.scale_set, &job.repository, &job.workflow, &job.name]
+                    .join("\n");
             let change = all.entry((floor(ended, LONGEST), names, job.memory_mib)).or_default();
             change.measured_runs += sign * i64::from(peak.is_some());
             change.seconds += sign * peak.map_or(0, |_| job.seconds);

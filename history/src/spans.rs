@@ -16,6 +16,7 @@ pub enum Grain {
     All = 0,
     Team = 1,
     Set = 2,
+    /// And within a workflow, by the size of the pod.
     Workflow = 4,
 }
 
@@ -27,7 +28,7 @@ impl Grain {
         let names_workflow = filter.repository.is_some() || filter.workflow.is_some();
         match by {
             _ if names_workflow => Self::Workflow,
-            Some(By::Repository | By::Workflow) => Self::Workflow,
+            Some(By::Repository | By::Workflow | By::Size) => Self::Workflow,
             _ if filter.set.is_some() || by == Some(By::Set) => Self::Set,
             _ if filter.team.is_some() || by == Some(By::Team) => Self::Team,
             _ => Self::All,
@@ -41,8 +42,9 @@ impl Grain {
 
     /// The job's names as far as this grain knows them, on a line each. No name has a line break.
     pub fn names(self, job: &JobRow) -> String {
-        [&*job.namespace, &job.scale_set, &job.repository, &job.workflow][..self as usize]
-            .join("\n")
+        let names = [&*job.namespace, &job.scale_set, &job.repository, &job.workflow];
+        let names = names[..self as usize].join("\n");
+        if self == Self::Workflow { format!("{names}\n{}", job.size()) } else { names }
     }
 }
 

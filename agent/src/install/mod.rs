@@ -5,7 +5,10 @@ pub mod crds;
 mod key_leases;
 mod seal;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use futures::{FutureExt, future::select};
 use jiff::Timestamp;
@@ -40,6 +43,8 @@ pub struct Install {
     pub room_changed: watch::Sender<()>,
     /// The fields that the cluster's CRDs lack.
     pub missing_fields: watch::Sender<Vec<String>>,
+    /// Some set has had headroom. Teams may share nodes.
+    pub has_placeholders: AtomicBool,
     /// Only an install with teams needs them.
     pub key_leases: Option<KeyLeases>,
 }
@@ -53,6 +58,7 @@ pub async fn lead(context: &Arc<Context>, mode: Mode, stop: impl Future + Clone 
         planning: Shared::new(settings.install.max_runners),
         room_changed: watch::Sender::new(()),
         missing_fields: watch::Sender::default(),
+        has_placeholders: AtomicBool::new(false),
         key_leases: (!settings.teams.is_empty()).then(KeyLeases::default),
     });
     let (mut background, mut names) = (JoinSet::new(), settings.teams.clone());

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::Secret;
-use startline_model::{CallError, Reason, RunnerName, SetKey, calls::ApiCall};
+use startline_model::{
+    CallError, Reason, RunnerName, SetKey,
+    calls::{ApiCall, Harm},
+    runner_log::Ending,
+};
 use startline_observe::Recipe;
 use startline_planner::{
     Action, Change, Claim, ClaimRecord, Done, Event, Outcome, Permit, RecordWrite, Registration,
@@ -20,6 +24,7 @@ use crate::{
         check::{self, Destination},
         claims, pods,
         runners::{self, Caller},
+        spares,
     },
     upkeep,
 };
@@ -60,6 +65,21 @@ impl Leadership {
             Step::DeleteTarget { job, version } => async move {
                 _ = reporter.watching(call, steps::delete_target(&context, &job, version)).await;
                 Outcome::TargetDeleted(job)
+            }
+            .boxed(),
+            Step::Spare { key, name, write } => self.write_spare(key, name, write),
+            Step::ReadOrigin { key, run, asks_branch, ticket } => {
+                self.read_origin(key, run, asks_branch, ticket)
+            }
+            Step::ReadForecast => async move {
+                Outcome::ForecastRead(
+                    reporter.watching(call, spares::read_forecast(&context)).await.ok(),
+                )
+            }
+            .boxed(),
+            Step::WriteForecast { text, owners } => async move {
+                let write = spares::write_forecast(&context, text, &owners);
+                Outcome::ForecastWritten { done: reporter.watching(call, write).await.is_ok() }
             }
             .boxed(),
             Step::Audit { key, ticket: permit } => {
@@ -113,7 +133,7 @@ impl Leadership {
         let context = self.context.clone();
         let done = match action {
             Action::Create { set, claim_uid } => {
-                let recipe = self.recipe(&set);
+                let recipe = self.recipe_of(&set, &key, &name);
                 async move {
                     match recipe {
                         Ok(it) => {
@@ -125,7 +145,8 @@ impl Leadership {
                 .boxed()
             }
             Action::Register { set, pod_uid, ticket: permit } => {
-                let (recipe, account) = (self.recipe(&set), self.account(&key, &permit));
+                let (recipe, account) =
+                    (self.recipe_of(&set, &key, &name), self.account(&key, &permit));
                 let register = async move {
                     let (recipe, (access, account)) = (recipe?, account?);
                     let runner = runners::NewRunner {
@@ -226,6 +247,11 @@ impl Leadership {
             }
             Finished::Step(call, outcome) => {
                 self.count_failure(call, &outcome);
+                if let Outcome::Runner { name, result: Done::LogRead(log), .. } = &outcome
+                    && log.ending == Some(Ending::RanJob)
+                {
+                    self.records.job_logged(name);
+                }
                 if let Outcome::Runner {
                     key,
                     name,
@@ -277,6 +303,8 @@ impl Leadership {
                 .in_scope(|| self.context.call_failed(call, error));
         }
         let reason = match error {
+            // No runner has failed for it.
+            _ if call.harm() == Harm::Spare => return,
             CallError::NeedsOperator(problem) => problem.reason,
             CallError::WaitUntil(_) => Reason::RateLimited,
             CallError::Retry(_) => return,
@@ -289,7 +317,11 @@ impl Leadership {
         recipe.ok_or_else(|| CallError::Retry(format!("ScaleSet {set} has changed")))
     }
 
-    fn account(&self, key: &SetKey, permit: &Permit) -> Result<(Arc<Access>, Caller), CallError> {
+    pub(super) fn account(
+        &self,
+        key: &SetKey,
+        permit: &Permit,
+    ) -> Result<(Arc<Access>, Caller), CallError> {
         let found = self.access.get(key).and_then(|access| {
             let account = access.account(&permit.credential)?.clone();
             Some((access.clone(), Caller { account, scale_set: permit.scale_set() }))

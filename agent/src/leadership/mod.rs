@@ -6,6 +6,7 @@ mod leftovers;
 mod listeners;
 mod news;
 mod records;
+mod spares;
 mod watch_events;
 mod watches;
 
@@ -20,7 +21,7 @@ use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use startline_model::{CallError, Problem, RunnerName, SetKey, calls::ApiCall};
 use startline_observe::SetView;
-use startline_planner::{Event, Reconciled, Records, TeamPlanner};
+use startline_planner::{Event, Reconciled, Records, Step, TeamPlanner};
 use tokio::{
     sync::{Semaphore, mpsc, watch},
     task::JoinSet,
@@ -42,6 +43,7 @@ use dispatch::Finished;
 use job_metrics::JobMetrics;
 use leftovers::Leftovers;
 use listeners::Listeners;
+use spares::CacheWatches;
 use watches::WatchEvent;
 
 /// How long a stopping agent gives the starts in flight. A pod has 30 seconds by default.
@@ -74,8 +76,11 @@ pub struct Leadership {
     statuses: StatusWriter,
     job_metrics: JobMetrics,
     records: Records,
+    /// The deletions that wait for those.
+    held: Vec<Step>,
     /// The watches that have finished their first list.
     listed: HashSet<Discriminant<WatchEvent>>,
+    cache_watches: CacheWatches,
     /// Another release's agent leads in this namespace.
     has_rival: bool,
     leftovers: Leftovers,
@@ -112,7 +117,9 @@ impl Leadership {
             check_slots: HashMap::new(),
             job_metrics: JobMetrics::default(),
             records: Records::default(),
+            held: Vec::new(),
             listed: HashSet::new(),
+            cache_watches: CacheWatches::default(),
             calls: JoinSet::new(),
         }
     }
@@ -120,7 +127,8 @@ impl Leadership {
     /// Returns after `stop`, or at once if another agent leads here. True if a drain is complete.
     pub async fn run(mut self, stop: impl Future<Output = ()>) -> bool {
         let (sender, mut events) = mpsc::unbounded_channel();
-        let mut watches = watches::start(&self.context, &sender, &self.reporter);
+        let mut watches =
+            watches::start(&self.context, &sender, &self.reporter, &self.cache_watches);
         if !self.context.team.runner_groups.is_empty() {
             let (context, reporter) = (self.context.clone(), self.reporter.clone());
             watches.spawn(groups::follow(context, reporter, self.groups.subscribe()));
@@ -221,10 +229,10 @@ impl Leadership {
 
     fn reconcile(&mut self) {
         self.follow_wall_clock();
-        // First, so that a pod's record is on its way before the pod's deletion.
+        // First, so that it is known which deletions must wait.
         self.write_records();
         let Reconciled { steps, concerns_others } = self.planner.reconcile(self.clock.now());
-        steps.into_iter().for_each(|step| self.dispatch(step));
+        self.dispatch_all(steps);
         if concerns_others {
             self.install.room_changed.send_replace(());
         }

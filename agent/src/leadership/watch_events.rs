@@ -5,7 +5,10 @@ use startline_cluster::ScaleSet;
 use startline_observe::{SetView, connection::Connection};
 use startline_planner::Event;
 
-use super::{Leadership, watches::WatchEvent};
+use super::{
+    Leadership,
+    watches::{OurPod, PodId, WatchEvent},
+};
 use crate::{Mode, watch::Watched};
 
 impl Leadership {
@@ -50,15 +53,33 @@ impl Leadership {
             WatchEvent::Claim(Watched::Deleted((key, uid))) => {
                 self.handle(Event::ClaimDeleted { key: &key, uid: &uid })
             }
-            WatchEvent::Pod(Watched::Applied((pod, facts))) => {
+            WatchEvent::Pod(Watched::Applied((OurPod::Runner(pod), facts))) => {
                 if pod.name.belongs_to(self.context.namespace()) {
                     self.records.pod_applied(&pod, *facts, self.now());
                 }
                 self.handle(Event::PodApplied(pod));
             }
-            WatchEvent::Pod(Watched::Deleted((key, name, uid))) => {
+            WatchEvent::Pod(Watched::Deleted(PodId::Runner(key, name, uid))) => {
                 self.records.pod_deleted(&name, self.now());
                 self.handle(Event::PodDeleted { key: &key, name: &name, uid: &uid })
+            }
+            WatchEvent::Pod(Watched::Applied((OurPod::Placeholder(pod), facts))) => {
+                self.records.placeholder_applied(&pod.key, *facts, self.now());
+                self.handle(Event::PlaceholderApplied(pod));
+            }
+            WatchEvent::Pod(Watched::Deleted(PodId::Placeholder(key, name))) => {
+                self.records.placeholder_deleted(&key, &name, self.now());
+                self.handle(Event::PlaceholderDeleted { key: &key, name: &name });
+            }
+            WatchEvent::Volume(Watched::Applied(volume)) => {
+                self.handle(Event::VolumeApplied(volume))
+            }
+            WatchEvent::Volume(Watched::Deleted((key, name))) => {
+                self.handle(Event::VolumeDeleted { key: &key, name: &name })
+            }
+            WatchEvent::Snapshot(Watched::Applied(it)) => self.handle(Event::SnapshotApplied(it)),
+            WatchEvent::Snapshot(Watched::Deleted((key, name))) => {
+                self.handle(Event::SnapshotDeleted { key: &key, name: &name })
             }
             WatchEvent::Secret(Watched::Applied(name) | Watched::Deleted(name)) => {
                 self.check_again(|connection| connection.names_secret(&name));
@@ -74,7 +95,9 @@ impl Leadership {
                 self.handle(Event::BudgetChanged { key: &key, intact_owner: None });
                 self.leftovers.budget_gone(&key);
             }
-            WatchEvent::Budget(Watched::Listed) => {}
+            WatchEvent::Budget(Watched::Listed)
+            | WatchEvent::Volume(Watched::Listed)
+            | WatchEvent::Snapshot(Watched::Listed) => {}
         }
     }
 
@@ -101,6 +124,7 @@ impl Leadership {
             }
         }
         self.sets.insert(object.name_any(), view);
+        self.prepare_spares_of(object);
     }
 
     fn check_again(&mut self, is_affected: impl Fn(&Connection) -> bool) {

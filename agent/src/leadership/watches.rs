@@ -5,16 +5,20 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::{
     coordination::v1::Lease,
-    core::v1::{ConfigMap, Pod as PodObject, Secret},
+    core::v1::{ConfigMap, PersistentVolumeClaim, Pod as PodObject, Secret},
     policy::v1::PodDisruptionBudget,
 };
 use kube::{ResourceExt, core::PartialObjectMeta};
-use startline_cluster::{ScaleSet, ScaleTarget, names};
+use startline_cluster::{ScaleSet, ScaleTarget, caches::VolumeSnapshot, names};
 use startline_model::{JobRef, RunnerName, SetKey, Target, calls::ApiCall};
 use startline_observe::{self as observe};
-use startline_planner::{Claim, Pod, PodFacts};
-use tokio::{sync::mpsc::UnboundedSender, task::JoinSet};
+use startline_planner::{Claim, Placeholder, Pod, PodFacts, Snapshot, Volume};
+use tokio::{
+    sync::{mpsc::UnboundedSender, watch},
+    task::JoinSet,
+};
 
+use super::spares::CacheWatches;
 use crate::{
     context::Context,
     job_pods, left_behind,
@@ -32,7 +36,9 @@ pub enum WatchEvent {
     Set(Watched<String, (Box<ScaleSet>, Vec<String>)>),
     Target(Watched<JobRef, Box<StoredTarget>>),
     Claim(Watched<(SetKey, String), Claim>),
-    Pod(Watched<PodId, (Pod, Box<PodFacts>)>),
+    Pod(Watched<PodId, (OurPod, Box<PodFacts>)>),
+    Volume(Watched<(SetKey, String), Volume>),
+    Snapshot(Watched<(SetKey, String), Snapshot>),
     Secret(Watched<String, String>),
     ConfigMap(Watched<String, String>),
     /// With the uid of its Lease, if it is intact.
@@ -47,8 +53,18 @@ pub struct StoredTarget {
     pub recovered: bool,
 }
 
-/// Its set's key, its name and its uid.
-type PodId = (SetKey, RunnerName, String);
+pub enum OurPod {
+    Runner(Pod),
+    Placeholder(Placeholder),
+}
+
+/// Its set's key and its name. A runner's name can be used twice, so it has its uid too.
+#[derive(Clone, PartialEq)]
+pub enum PodId {
+    Runner(SetKey, RunnerName, String),
+    Placeholder(SetKey, String),
+}
+
 type Faults = Vec<String>;
 
 /// The tasks end when the returned set is dropped. Each watch begins with a fresh list, so a new
@@ -57,6 +73,7 @@ pub fn start(
     context: &Arc<Context>,
     events: &UnboundedSender<WatchEvent>,
     reporter: &Reporter,
+    caches: &CacheWatches,
 ) -> JoinSet<()> {
     fn to<S>(
         events: &UnboundedSender<WatchEvent>,
@@ -83,10 +100,27 @@ pub fn start(
         let leader = Watch::new(from, call, context.own()).named(names::LEADER_LEASE);
         tasks.spawn(leader.run(rival, to(events, WatchEvent::Rival)));
     }
+    let volumes = Watch::new(from, ApiCall::WatchVolumes, context.runners()).labelled(names::CACHE);
+    let send = to(events, WatchEvent::Volume);
+    tasks.spawn(once(caches.volumes.subscribe(), || volumes.run(volume, send)));
+    let snapshots =
+        Watch::new(from, ApiCall::WatchSnapshots, context.runners()).labelled(names::CACHE);
+    let send = to(events, WatchEvent::Snapshot);
+    tasks.spawn(once(caches.snapshots.subscribe(), || snapshots.run(snapshot, send)));
 
     tasks.spawn(job_pods::adopt_all(context.clone(), reporter.clone()));
     tasks.spawn(left_behind::report(context.clone(), reporter.clone()));
     tasks
+}
+
+/// Begins the work once it is needed. Until then it takes no memory.
+async fn once<F: Future<Output = ()>>(
+    mut is_needed: watch::Receiver<bool>,
+    work: impl FnOnce() -> F,
+) {
+    if is_needed.wait_for(|it| *it).await.is_ok() {
+        Box::pin(work()).await;
+    }
 }
 
 fn set(set: ScaleSet, faults: &mut Faults) -> Option<(String, (Box<ScaleSet>, Faults))> {
@@ -109,10 +143,22 @@ fn claim(lease: Lease, _: &mut Faults) -> Option<((SetKey, String), Claim)> {
     observe::claim(&lease).map(|claim| ((claim.key.clone(), claim.uid.clone()), claim))
 }
 
-fn pod(object: PodObject, _: &mut Faults) -> Option<(PodId, (Pod, Box<PodFacts>))> {
-    let pod = observe::pod(&object)?;
-    let id = (pod.key.clone(), pod.name.clone(), pod.uid.clone());
+fn pod(object: PodObject, _: &mut Faults) -> Option<(PodId, (OurPod, Box<PodFacts>))> {
+    let (id, pod) = if let Some(pod) = observe::pod(&object) {
+        (PodId::Runner(pod.key.clone(), pod.name.clone(), pod.uid.clone()), OurPod::Runner(pod))
+    } else {
+        let pod = observe::placeholder(&object)?;
+        (PodId::Placeholder(pod.key.clone(), pod.name.clone()), OurPod::Placeholder(pod))
+    };
     Some((id, (pod, observe::pod_facts(&object).into())))
+}
+
+fn volume(claim: PersistentVolumeClaim, _: &mut Faults) -> Option<((SetKey, String), Volume)> {
+    observe::volume(&claim).map(|it| ((it.object.key.clone(), it.object.name.clone()), it))
+}
+
+fn snapshot(object: VolumeSnapshot, _: &mut Faults) -> Option<((SetKey, String), Snapshot)> {
+    observe::snapshot(&object).map(|it| ((it.object.key.clone(), it.object.name.clone()), it))
 }
 
 fn budget(

@@ -7,9 +7,9 @@ use startline_cluster::{
     MAINTAINED, READY, SCALING, STALLED, ScaleSetStatus,
 };
 use startline_model::{Problem, Reason, text::printable};
-use startline_planner::Report;
+use startline_planner::{Report, SpareReport};
 
-use super::listening;
+use super::{listening, spares};
 
 const CONNECTING: &str = "the listener waits for its session, which an earlier one may still hold";
 
@@ -20,7 +20,9 @@ pub struct Findings<'a> {
     /// How jobs can reach the credentials, their node or other jobs.
     pub breach: Option<Problem>,
     pub has_listener: bool,
+    pub has_sizes: bool,
     pub has_budget: bool,
+    pub spares: SpareReport,
     pub group_repositories: Option<&'a [String]>,
     /// A setting that does not have the effect that it seems to.
     pub ignored: Option<&'a str>,
@@ -32,10 +34,13 @@ pub struct Findings<'a> {
     pub crds: Option<&'a Problem>,
 }
 
+pub fn number(count: usize) -> u32 {
+    u32::try_from(count).unwrap_or(u32::MAX)
+}
+
 pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> ScaleSetStatus {
     let report = findings.report.ok();
     let counts = report.map(|report| report.counts).unwrap_or_default();
-    let number = |count: usize| u32::try_from(count).unwrap_or(u32::MAX);
     let second = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
     let condition = |(kind, fine, problem): Verdict| {
         let (status, reason, message) = match problem {
@@ -61,10 +66,12 @@ pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> S
         let listening = report.and_then(|report| report.listening.as_ref());
         listening::status(listening, before.github_scale_set.as_ref(), now)
     });
-    let mut verdicts = Vec::from(verdicts(findings));
+    let mut verdicts = Vec::from(verdicts(findings, github_scale_set.as_ref()));
     github_scale_set.iter().for_each(|status| add_listening(&mut verdicts, report, status));
     ScaleSetStatus {
         github_scale_set,
+        headroom: findings.spares.headroom.as_ref().map(spares::headroom),
+        caches: findings.spares.caches.iter().map(spares::cache).collect(),
         idle_time: before.idle_time.clone(),
         key,
         key_since: report.is_some_and(|report| !is_duplicate(report)).then_some(since),
@@ -104,7 +111,7 @@ fn with_stalled(mut conditions: Vec<Condition>, before: &ScaleSetStatus) -> Vec<
 /// A condition's type, its message when true, and what makes it false.
 type Verdict = (&'static str, String, Option<Problem>);
 
-fn verdicts(findings: &Findings) -> [Verdict; 7] {
+fn verdicts(findings: &Findings, listener: Option<&GithubScaleSetStatus>) -> [Verdict; 7] {
     let report = findings.report.ok();
     let problem =
         findings.report.map_or_else(|problem| Some(problem.clone()), |r| r.problem.clone());
@@ -130,6 +137,12 @@ fn verdicts(findings: &Findings) -> [Verdict; 7] {
         );
         Problem::new(Reason::ScopeMoved, message)
     });
+    let unheard = listener.filter(|it| findings.has_sizes && it.webhook_heard.is_none()).map(|_| {
+        let message = "a scale set's labels are fixed, so only the webhook can tell of a sized job, \
+                       and it has told of none of this set's jobs in the last day; set the webhook \
+                       up, or remove spec.sizes and make a set for each size";
+        Problem::new(Reason::SizesNeedWebhook, message)
+    });
     let unguarded = report.and_then(|report| report.unguarded.as_ref()).map(|it| {
         let message = format!("a drain could evict running jobs, since the agent {}", it.message);
         Problem::new(it.reason, message)
@@ -144,7 +157,11 @@ fn verdicts(findings: &Findings) -> [Verdict; 7] {
             "the CRDs have every field that the agent knows".into(),
             findings.crds.cloned(),
         ),
-        (CONFIGURED, "the set follows all of its spec".into(), moved.or(misconfiguration.cloned())),
+        (
+            CONFIGURED,
+            "the set follows all of its spec".into(),
+            moved.or(misconfiguration.cloned()).or(unheard),
+        ),
         (DRAINS_GUARDED, guarded.into(), unguarded),
         (MAINTAINED, "runners are recorded and cleaned up".into(), neglect.cloned()),
     ]
@@ -226,7 +243,9 @@ mod tests {
             report: Err(&problem),
             breach: None,
             has_listener: false,
+            has_sizes: false,
             has_budget: true,
+            spares: SpareReport::default(),
             group_repositories: None,
             ignored: None,
             misconfiguration: None,

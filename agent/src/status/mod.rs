@@ -4,6 +4,7 @@ mod compose;
 mod idle;
 mod listening;
 pub mod publish;
+mod spares;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -245,6 +246,8 @@ impl StatusWriter {
             breach: recipe
                 .and_then(|recipe| recipe.breach(&self.context.team, &self.context.teams.borrow())),
             has_listener: view.as_ref().is_ok_and(|view| view.has_listener),
+            has_sizes: view.as_ref().is_ok_and(|view| view.set.route.sizes.is_some()),
+            spares: planner.spare_report(name).unwrap_or_default(),
             has_budget: self.context.settings.has_disruption_budgets,
             group_repositories: entry.group_repositories.as_deref(),
             ignored: recipe.and_then(|recipe| {

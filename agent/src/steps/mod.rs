@@ -4,6 +4,7 @@ pub mod check;
 pub mod claims;
 pub mod pods;
 pub mod runners;
+pub mod spares;
 
 use k8s_openapi::{Resource, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};

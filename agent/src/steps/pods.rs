@@ -83,6 +83,11 @@ pub async fn dry_run(context: &Context, key: &SetKey, blueprint: &Blueprint) -> 
     context.call_within(MAX_DRY_RUN, ApiCall::TryPod, verdict).await.err()
 }
 
+/// Creates a pod that is no runner's.
+pub(super) async fn post(context: &Context, pod: &Value) -> kube::Result<()> {
+    request(context, "?fieldValidation=Strict", Some(pod)).await.map(drop)
+}
+
 /// Creates a pod, or without one reads it. As plain JSON, so that fields newer than our types
 /// survive.
 async fn request(context: &Context, suffix: &str, pod: Option<&Value>) -> kube::Result<Created> {

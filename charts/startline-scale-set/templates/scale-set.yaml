@@ -3,7 +3,7 @@
 {{- include "set.check" $set -}}
 
 {{- $spec := pick $values "additionalGithubConfigSecrets" "minRunners" "maxRunners" "schedules" "priority" "suspend" "waitForNetwork" "retry" "hardened" "allowHttp" -}}
-{{- range list "githubApiUrl" "runnerGroup" "scaleDownDelay" "overflow" "repositories" "proxy" "githubServerTLS" -}}
+{{- range list "githubApiUrl" "runnerGroup" "scaleDownDelay" "overflow" "headroom" "sizes" "caches" "repositories" "proxy" "githubServerTLS" -}}
   {{- if get $values . }}{{ $_ := set $spec . (get $values .) }}{{ end -}}
 {{- end -}}
 {{- $_ := set $spec "githubConfigUrl" (trim $values.githubConfigUrl) -}}

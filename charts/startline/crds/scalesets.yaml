@@ -72,6 +72,64 @@ spec:
                   The credential may go to GitHub over plain `http`, where anyone on the way can
                   read it.
                 type: boolean
+              caches:
+                description: Folders that earlier jobs have warmed. Every job of the set can read them.
+                items:
+                  properties:
+                    attachTimeout:
+                      description: "How long a pod may wait for its volume before one without it takes its place. Default: `2m`."
+                      nullable: true
+                      type: string
+                    maxAge:
+                      description: "The age at which a volume or a snapshot is deleted. Default: `168h`."
+                      nullable: true
+                      type: string
+                    maxVolumes:
+                      description: "The most volumes at once. Further pods get an empty folder. Default: 20."
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    mode:
+                      description: |-
+                        Who can write it. With `snapshot`, the default branches of `repositories`. With `reuse`, any
+                        job of the set but a fork's.
+                      type: string
+                    name:
+                      description: Up to 30 letters, digits and dashes.
+                      type: string
+                    path:
+                      description: >-
+                        The folder in the runner's container. With dind, `/var/lib/docker` is the
+                        daemon's.
+                      maxLength: 1024
+                      type: string
+                    repositories:
+                      description: "For `snapshot`: each as `owner/name`."
+                      items:
+                        type: string
+                      maxItems: 100
+                      type: array
+                    size:
+                      description: Of each volume, such as `20Gi`.
+                      x-kubernetes-preserve-unknown-fields: true
+                    storageClassName:
+                      description: "Default: the cluster's default class."
+                      nullable: true
+                      type: string
+                    volumeSnapshotClassName:
+                      description: "For `snapshot`. Default: the driver's default class."
+                      nullable: true
+                      type: string
+                  required:
+                  - mode
+                  - name
+                  - path
+                  - size
+                  type: object
+                maxItems: 8
+                type: array
               containerMode:
                 description: "How jobs get containers of their own. Default: they cannot."
                 nullable: true
@@ -187,6 +245,31 @@ spec:
                   Make pods that meet the `restricted` Pod Security Standard. Jobs then have no
                   sudo.
                 type: boolean
+              headroom:
+                description: "Keep nodes ready with placeholder pods, which runners push aside. Default: none."
+                nullable: true
+                properties:
+                  lead:
+                    description: |-
+                      How long before an expected job its placeholder is made: the time that a node and the image
+                      take. Default: `90s`.
+                    nullable: true
+                    type: string
+                  max:
+                    description: "The most, with those for the jobs that running workflows are expected to add. Default: `min`."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  min:
+                    description: "Placeholders that are always there. Default: 0."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
               labels:
                 description: The runners' labels. A job matches when all of its `runs-on` labels are here.
                 items:
@@ -378,6 +461,65 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
+              sizes:
+                description: >-
+                  Let a job choose its pod with a label such as `linux/large`. It needs the
+                  webhook.
+                nullable: true
+                properties:
+                  max:
+                    description: |-
+                      The most that a label such as `linux/cpu=8/memory=32Gi` may ask for. It can set only what is
+                      given here.
+                    nullable: true
+                    properties:
+                      cpu:
+                        description: Cores, such as `8` or `500m`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      disk:
+                        description: Ephemeral storage, such as `100Gi`.
+                        x-kubernetes-preserve-unknown-fields: true
+                      memory:
+                        description: Such as `32Gi`.
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  named:
+                    additionalProperties:
+                      description: What the runner's container requests, and is limited to.
+                      properties:
+                        cpu:
+                          description: Cores, such as `8` or `500m`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        disk:
+                          description: Ephemeral storage, such as `100Gi`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        memory:
+                          description: Such as `32Gi`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: Added to the template's, whose values it replaces.
+                          type: object
+                        resources:
+                          additionalProperties:
+                            description: Text or a number. Kubernetes' own type for that would refuse `0.5`.
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: "Extended resources, such as `nvidia.com/gpu: 1`."
+                          type: object
+                        tolerations:
+                          description: Added to the template's.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: array
+                      type: object
+                    description: >-
+                      By the name that follows one of the set's labels, as `large` does in
+                      `linux/large`.
+                    maxProperties: 100
+                    type: object
+                type: object
               suspend:
                 description: Start no runners and retire the idle ones. Running jobs finish.
                 type: boolean
@@ -430,6 +572,35 @@ spec:
                   How many of the busy runners GitHub gave to other sets' jobs, by the name of
                   that set.
                 type: object
+              caches:
+                description: What each cache has, until the last of it is deleted.
+                items:
+                  properties:
+                    free:
+                      default: 0
+                      description: Volumes that wait for a pod.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                    inUse:
+                      default: 0
+                      description: Volumes that a pod has, or has just had.
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      default: ""
+                      type: string
+                    snapshots:
+                      default: 0
+                      format: int32
+                      maximum: 2147483647
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
               conditions:
                 default: []
                 description: "`Ready`, `Scaling`, and warnings. A false one names the cause and the fix."
@@ -520,6 +691,60 @@ spec:
                   type: string
                 nullable: true
                 type: array
+              headroom:
+                description: Its placeholders, and the runs that they are for. Only with `spec.headroom`.
+                nullable: true
+                properties:
+                  held:
+                    default: 0
+                    description: Placeholders that run, so that their node has the image.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
+                  pending:
+                    default: 0
+                    description: Placeholders that wait for a node or for the image.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
+                  runs:
+                    default: []
+                    description: The runs that expect the most jobs.
+                    items:
+                      properties:
+                        jobs:
+                          default: 0
+                          format: int32
+                          maximum: 2147483647
+                          minimum: 0.0
+                          type: integer
+                        repository:
+                          default: ""
+                          type: string
+                        runId:
+                          default: 0
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        size:
+                          default: ""
+                          description: Empty for the template's own.
+                          type: string
+                        workflow:
+                          default: ""
+                          type: string
+                      type: object
+                    type: array
+                  wanted:
+                    default: 0
+                    description: "`min` and the expected jobs, within `max` and `maxRunners`."
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
+                type: object
               idle:
                 default: 0
                 description: Runners that are free for a job.

@@ -44,6 +44,7 @@ const RUNNERS: &[Rule] = &[
     ("", "pods/log", None, &["get"]),
     ("", "secrets", None, &["create", "deletecollection"]),
     ("batch", "jobs", None, &["deletecollection"]),
+    ("", "persistentvolumeclaims", None, &["list", "watch", "create", "patch", "delete"]),
     ALL_LEASES,
 ];
 const TARGETS: &[Rule] = &[

@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 use startline_model::{
-    Job, Reason, Record, RunnerName, Scope,
+    Job, Labels, Reason, Record, RunnerName, Scope,
     routing::{Mismatch, Route},
+    size::{Size, Sizes},
     text::counted,
 };
+use startline_planner::Counts;
 
 pub use startline_model::text::sentence;
 
@@ -85,8 +87,12 @@ pub fn waiting(view: &View, record: &Record, job: &Job) -> Verdict {
     else {
         return unmatched(view, &record.host, job);
     };
-    let verdict = obstacle(view, set, ahead, true).unwrap_or_else(|| {
-        if ahead < set.counts.idle {
+    // Only the runners of its own size can take it.
+    let (starting, idle) = view.planner.runners_for(&record.job_ref()).unwrap_or_default();
+    let line =
+        Line { ahead, counts: Counts { starting, idle, ..set.counts }, labels: Some(&job.labels) };
+    let verdict = obstacle_in(view, set, &line, true).unwrap_or_else(|| {
+        if ahead < idle {
             let answer =
                 format!("Set {} has a runner up; GitHub has yet to hand it over.", set.name);
             Verdict::fine(Cause::RunnerReady, answer)
@@ -107,6 +113,7 @@ fn overflow(view: &View, set: &Set, host: &str, job: &Job) -> Option<String> {
     let policy = set.parts.as_ref()?.set.policy.as_ref().ok()?;
     let other = view.set(&policy.overflow.as_ref()?.to)?;
     let state = match other.problem.as_ref().or(other.hold.as_ref()) {
+        _ if other.route()?.size(&job.labels).is_some() => "takes no sized job that way".into(),
         _ if !other.route()?.matches(host, job) => "does not match this job".into(),
         Some(problem) => describe(&problem.reason, other).into(),
         None => format!("has {} starting", counted(other.counts.starting, "runner")),
@@ -124,20 +131,37 @@ pub fn hypothetical(view: &View, host: &str, job: &Job) -> Verdict {
     let is_full = set.max_runners(view.now).is_some_and(|max| {
         set.counts.runners() >= max as usize && ahead >= set.counts.idle + set.counts.starting
     });
-    let verdict = obstacle(view, set, ahead, true).unwrap_or_else(|| {
+    let line = Line { ahead, counts: set.counts, labels: Some(&job.labels) };
+    let verdict = obstacle_in(view, set, &line, true).unwrap_or_else(|| {
         let when = if is_full { ", and wait there: it is at maxRunners" } else { "" };
-        Verdict::fine(Cause::WouldStart, format!("It would go to set {}{when}.", set.name))
+        let size = set.route().and_then(|route| route.size(&job.labels)?.ok());
+        let size =
+            size.filter(|it| *it != Size::default()).map(|it| format!(" with the size {it}"));
+        let size = size.unwrap_or_default();
+        Verdict::fine(Cause::WouldStart, format!("It would go to set {}{size}{when}.", set.name))
     });
     Verdict { set: Some(set.name.clone()), ahead: Some(ahead), ..verdict }
 }
 
 /// Unless the job's place `is_known`, the answer leaves it out.
 pub fn obstacle(view: &View, set: &Set, ahead: usize, is_known: bool) -> Option<Verdict> {
+    obstacle_in(view, set, &Line { ahead, counts: set.counts, labels: None }, is_known)
+}
+
+/// A job's place among those that the same runners can take.
+struct Line<'a> {
+    ahead: usize,
+    counts: Counts,
+    labels: Option<&'a Labels>,
+}
+
+fn obstacle_in(view: &View, set: &Set, line: &Line, is_known: bool) -> Option<Verdict> {
+    let ahead = line.ahead;
     if let Err(why) = &view.agent.leader {
         let answer = "The agent is not running, so no runner starts.";
         return Some(Verdict::held(Cause::AgentNotRunning, answer, sentence(why)));
     }
-    let hold = set.hold.as_ref().filter(|hold| reaches(&hold.reason, set, ahead));
+    let hold = set.hold.as_ref().filter(|hold| reaches(hold, line));
     let Problem { reason, message } = set.problem.as_ref().or(hold)?;
     let line = match reason {
         Cause::Set(
@@ -158,9 +182,11 @@ pub fn obstacle(view: &View, set: &Set, ahead: usize, is_known: bool) -> Option<
 
 /// Whether the set's `Scaling` reason applies to a job with `ahead` older ones before it. The
 /// oldest jobs are the stalled ones, and the next get the runners that exist.
-fn reaches(hold: &Cause, set: &Set, ahead: usize) -> bool {
-    let counts = &set.counts;
-    match hold {
+fn reaches(hold: &Problem, &Line { ahead, counts, labels }: &Line) -> bool {
+    match hold.reason {
+        Cause::Set(Reason::SizeFailing) => {
+            labels.is_some_and(|it| hold.message.contains(&it.to_string()))
+        }
         Cause::Set(Reason::JobsStalled) => ahead < counts.stalled,
         Cause::Set(Reason::RunnersOffline | Reason::ListenerSilent | Reason::SessionConflict) => {
             true
@@ -204,6 +230,7 @@ fn describe(cause: &Cause, set: &Set) -> &'static str {
         Reason::QuotaExceeded => "has used up the namespace's quota",
         Reason::Unschedulable => "has no node for its pods",
         Reason::WaitingForAdmission => "has pods that wait for admission",
+        Reason::SizeFailing => "cannot start a pod of this size",
         Reason::RateLimited => "waits for GitHub's rate limit",
         Reason::JobsStalled => "has idle runners, but GitHub does not give them this job",
         Reason::ListenerSilent => "hears nothing from GitHub's scale-set service",
@@ -277,6 +304,18 @@ fn mismatched(route: &Route, host: &str, job: &Job) -> Verdict {
             format!("Set {name} has its labels, but leaves out {repository}."),
             "Change that set's spec.repositories, or use another set's labels.",
         ),
+        Some(Mismatch::Size) => Verdict::held(
+            Cause::InvalidSize,
+            format!("Set {name} cannot give it the size in {}.", job.labels),
+            sentence(&route.size(&job.labels).and_then(Result::err).unwrap_or_default()),
+        ),
+        Some(Mismatch::Labels) if Sizes::default().asked(labels, &job.labels).is_some() => {
+            Verdict::held(
+                Cause::InvalidSize,
+                format!("It asks for a size with {}, but set {name} offers none.", job.labels),
+                format!("Add spec.sizes to that set, or use only {labels} in `runs-on`."),
+            )
+        }
         Some(Mismatch::Labels) => {
             let lacking: Vec<_> = lacking(route, job).map(|label| format!("{label:?}")).collect();
             let guess = self::lacking(route, job).map(|label| most_similar(route, label));
@@ -298,7 +337,7 @@ fn mismatched(route: &Route, host: &str, job: &Job) -> Verdict {
 }
 
 fn lacking<'a>(route: &'a Route, job: &'a Job) -> impl Iterator<Item = &'a String> {
-    job.labels.as_slice().iter().filter(|label| !route.labels.contains(label))
+    job.labels.as_slice().iter().filter(|label| !route.has_labels(&[label].iter().collect()))
 }
 
 fn most_similar<'a>(route: &'a Route, label: &str) -> (f64, &'a str) {

@@ -65,7 +65,18 @@ pub async fn run(options: &Options, cluster: &cluster::Options, format: Format) 
 
 fn page(found: &Jobs) -> Page {
     let mut page = Page::default();
-    let head = ["ENDED", "JOB", "RESULT", "WAITED", "RAN", "SET", "REPOSITORY", "WORKFLOW", "NAME"];
+    let head = [
+        "ENDED",
+        "JOB",
+        "RESULT",
+        "WAITED",
+        "RAN",
+        "SET",
+        "SIZE",
+        "REPOSITORY",
+        "WORKFLOW",
+        "NAME",
+    ];
     match &found.jobs[..] {
         [] => page.line([plain("No job that has ended matches.")]),
         jobs => page.table("", &headed(&head, jobs.iter().map(row))),
@@ -92,6 +103,7 @@ fn row(job: &JobRow) -> Vec<Span> {
         or_dash(job.wait_seconds.map(seconds)),
         plain(seconds(job.seconds)),
         named(&job.scale_set),
+        named(&job.size()),
         named(&job.repository),
         named(&job.workflow),
         named(&job.name),

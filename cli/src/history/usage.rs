@@ -16,7 +16,7 @@ const MOST_ADVICE: usize = 5;
 #[derive(clap::Args)]
 #[command(after_help = "Without --since, it is about the last 30 days.")]
 pub struct Options {
-    /// A line for each repository, workflow, set or team
+    /// A line for each repository, workflow, set, team or size
     #[arg(long, default_value = "repository")]
     by: String,
     #[command(flatten)]

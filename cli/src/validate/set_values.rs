@@ -17,13 +17,15 @@ pub static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 });
 
 /// The values that go into the spec as they are.
-const COPIED: [&str; 17] = [
+const COPIED: [&str; 20] = [
     "additionalGithubConfigSecrets",
     "allowHttp",
+    "caches",
     "githubApiUrl",
     "githubConfigUrl",
     "githubServerTLS",
     "hardened",
+    "headroom",
     "maxRunners",
     "minRunners",
     "overflow",
@@ -33,6 +35,7 @@ const COPIED: [&str; 17] = [
     "runnerGroup",
     "scaleDownDelay",
     "schedules",
+    "sizes",
     "suspend",
     "template",
 ];

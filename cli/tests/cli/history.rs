@@ -74,6 +74,7 @@ async fn jobs_and_usage_filter_and_print_every_format() {
         assert_eq!(ids, expected, "{filters:?}");
     }
     let table = site.says(&["jobs"], 0).await;
+    assert_has(&table, &["4 CPU, 2 GiB"]);
     assert!(table.contains("OutOfMemory") && !table.contains('\u{1b}'), "{table}");
     let csv = run(site.command(&["jobs", "-o", "CSV"])).await.success();
     assert!(csv.lines().count() == 3 && csv.contains(",\"'=HYPERLINK(\"\"http"), "{csv}");
@@ -83,8 +84,12 @@ async fn jobs_and_usage_filter_and_print_every_format() {
         &["acme/web", "(idle)", "(total)", "ON-GITHUB", "build ran out of memory 1 time"],
     );
     let set = format!("{}/linux", site.world.name);
-    for (by, name) in [("workflow", "acme/api › CI"), ("set", &set), ("Teams", &site.world.name)]
-    {
+    for (by, name) in [
+        ("workflow", "acme/api › CI"),
+        ("set", &set),
+        ("Teams", &site.world.name),
+        ("size", "4 CPU, 2 GiB"),
+    ] {
         let usage = json_of(site.command(&["usage", "--by", by])).await;
         assert!(
             usage["lines"].as_array().unwrap().iter().any(|line| line["name"] == name),
@@ -136,7 +141,7 @@ async fn a_mistake_is_named_with_no_cluster() {
     for (arguments, fix) in [
         (&["jobs", "--since", "7"][..], "like 90m or 7d"),
         (&["jobs", "--cause", "bad"], "OutOfMemory"),
-        (&["usage", "--by", "colour"], "repository, workflow, set and team"),
+        (&["usage", "--by", "colour"], "repository, workflow, set, team and size"),
         (&["status", "-o", "csv"], "only `jobs` and `usage`"),
     ] {
         assert_has(&ended(run(startline(arguments)).await, 2), &[fix]);

@@ -16,6 +16,7 @@ mod odd;
 mod reasons;
 mod scale_sets;
 mod send;
+mod spares;
 mod status;
 mod teams;
 mod validate;

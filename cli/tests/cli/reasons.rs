@@ -11,7 +11,7 @@ use startline_model::Reason;
 use crate::{assert_has, explained, finding, json_of, startline_in, with_image, words};
 
 /// The reasons that need more than a set of their own, and the tests below that have them.
-const APART: [&str; 28] = [
+const APART: [&str; 32] = [
     "AtInstallCap",
     "QuotaExceeded",
     "RateLimited",
@@ -44,6 +44,11 @@ const APART: [&str; 28] = [
     "MessageUnreadable",
     "LabelsDiffer",
     "FilterIgnored",
+    // `spares.rs` has the first. The rest hold no job, and the scenarios have them.
+    "SizeFailing",
+    "SizesNeedWebhook",
+    "HeadroomUnavailable",
+    "CacheUnavailable",
 ];
 
 /// A reason, a spec that has it, and a part of the advice.

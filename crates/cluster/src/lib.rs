@@ -1,5 +1,6 @@
 //! Startline's objects in the Kubernetes API, which is its only database.
 
+pub mod caches;
 pub mod client;
 pub mod crds;
 mod decoded;

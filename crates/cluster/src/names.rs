@@ -16,6 +16,28 @@ pub const RUNNER_ID: &str = "startline.dev/runner-id";
 pub const SCALE_SET_ID: &str = "startline.dev/scale-set-id";
 /// Annotation on a pod: a hash of all that it was made from.
 pub const TEMPLATE: &str = "startline.dev/template";
+/// Annotation on a pod that was made for a size: its runner's labels, with commas.
+pub const RUNS_ON: &str = "startline.dev/runs-on";
+/// Annotation on such a pod, and on a placeholder: the size, in its usual spelling.
+pub const SIZE: &str = "startline.dev/size";
+
+/// Label on a placeholder: its set's key. It has no [`KEY`], since it is no runner.
+pub const PLACEHOLDER: &str = "startline.dev/placeholder";
+/// Label on a runner that shares no node with a placeholder.
+pub const CLEARS_NODE: &str = "startline.dev/clears-node";
+/// The placeholders' PriorityClass, which all installs of a cluster share.
+pub const HEADROOM_CLASS: &str = "startline-headroom";
+/// Annotation on the Lease [`forecast`]: the stages of each workflow's last runs.
+pub const FORECAST: &str = "startline.dev/forecast";
+
+/// Label on a cache's volumes and snapshots: the cache's name.
+pub const CACHE: &str = "startline.dev/cache";
+/// Annotation on them: a hash of the cache's settings. One with another value is never used again.
+pub const CACHE_SETTINGS: &str = "startline.dev/cache-settings";
+/// Annotation on a cache's volume: the pod that has it. Without it, the volume is free.
+pub const CACHE_POD: &str = "startline.dev/pod";
+/// Annotation on a free volume: when it came back, in Unix seconds.
+pub const CACHE_RETURNED: &str = "startline.dev/returned";
 
 /// Annotations on a busy pod; also labels, where the value can be one.
 pub const REPOSITORY: &str = "startline.dev/repository";
@@ -67,4 +89,9 @@ pub const CLAIM_PREFIX: &str = "startline-";
 /// The name of the Lease by which a set owns its key, and of its disruption budget.
 pub fn claim(key: &SetKey) -> String {
     format!("{CLAIM_PREFIX}{key}")
+}
+
+/// The name of the Lease on which the agent keeps what this namespace's workflows need.
+pub fn forecast(namespace: &str) -> String {
+    format!("startline-forecast-{namespace}")
 }

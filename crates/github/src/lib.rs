@@ -23,6 +23,7 @@ mod message;
 pub mod models;
 mod moves;
 mod network;
+mod origin;
 mod pool;
 pub mod reruns;
 pub mod routes;

@@ -73,6 +73,40 @@ pub struct Run {
     pub head_repository: Option<RepositoryId>,
 }
 
+/// A workflow run, with all that tells whose code it ran.
+#[derive(Deserialize)]
+pub struct RunOrigin {
+    pub event: String,
+    pub head_sha: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub head_branch: Option<String>,
+    pub repository: RepositoryId,
+    /// GitHub leaves it out once a fork is deleted.
+    #[serde(default, deserialize_with = "or_default")]
+    pub head_repository: Option<RepositoryId>,
+}
+
+#[derive(Deserialize)]
+pub struct DefaultBranch {
+    pub default_branch: String,
+}
+
+#[derive(Deserialize)]
+pub struct GitRef {
+    pub object: GitObject,
+}
+
+#[derive(Deserialize)]
+pub struct GitObject {
+    pub sha: String,
+}
+
+#[derive(Deserialize)]
+pub struct Comparison {
+    /// How the head stands to the base: `behind`, `identical`, `ahead` or `diverged`.
+    pub status: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct RepositoryId {
     pub id: u64,

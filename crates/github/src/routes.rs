@@ -174,8 +174,25 @@ pub fn any_repository(organization: &str) -> Route<Vec<Repository>> {
 
 /// `name` is `owner/name`.
 pub fn repository(name: &str) -> Route<Repository> {
-    let (owner, name) = name.split_once('/').unwrap_or_default();
-    Route::new(format!("/repos/{}/{}", escape(owner), escape(name)), false)
+    Route::new(repository_path(name), false)
+}
+
+pub fn default_branch(repository: &str) -> Route<DefaultBranch> {
+    Route::new(repository_path(repository), false)
+}
+
+/// `kind` is `heads` or `tags`.
+pub fn git_ref(repository: &str, kind: &str, name: &str) -> Route<GitRef> {
+    // Git allows no space in a name, and no part that is `..`.
+    let encoded = |part: &str| String::from_iter(form_urlencoded::byte_serialize(part.as_bytes()));
+    let name = Vec::from_iter(name.replace("..", "-").split('/').map(encoded)).join("/");
+    Route::new(format!("{}/git/ref/{kind}/{name}", repository_path(repository)), false)
+}
+
+/// Of two commits.
+pub fn comparison(repository: &str, base: &str, head: &str) -> Route<Comparison> {
+    let (repository, base, head) = (repository_path(repository), escape(base), escape(head));
+    Route::new(format!("{repository}/compare/{base}...{head}?per_page=1"), false)
 }
 
 pub fn runner_group(organization: &str, id: u64) -> Route<RunnerGroup> {
@@ -209,6 +226,10 @@ pub fn run(repository: &str, id: u64) -> Route<WorkflowRun> {
 }
 
 pub fn run_detail(repository: &str, id: u64) -> Route<Run> {
+    actions(repository, &format!("runs/{id}"))
+}
+
+pub fn run_origin(repository: &str, id: u64) -> Route<RunOrigin> {
     actions(repository, &format!("runs/{id}"))
 }
 
@@ -258,8 +279,12 @@ fn actions<T: DeserializeOwned>(repository: &str, rest: &str) -> Route<T> {
 }
 
 pub(crate) fn actions_path(repository: &str, rest: &str) -> String {
+    format!("{}/actions/{rest}", repository_path(repository))
+}
+
+fn repository_path(repository: &str) -> String {
     let (owner, name) = repository.split_once('/').unwrap_or_default();
-    format!("/repos/{}/{}/actions/{rest}", escape(owner), escape(name))
+    format!("/repos/{}/{}", escape(owner), escape(name))
 }
 
 /// Makes one path segment of a name, which may come from a payload or a ScaleTarget.

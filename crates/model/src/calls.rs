@@ -64,6 +64,8 @@ pub enum Harm {
     Drains,
     /// Jobs run, but something is not recorded or cleaned up: `Maintained`.
     Upkeep,
+    /// Jobs run, but without headroom or a warm cache: `Configured`.
+    Spare,
     /// GitHub's scale-set service tells of no jobs: `Listening`.
     Listening,
     /// The agent cannot write to a set, so only its log and its metrics tell.
@@ -120,6 +122,13 @@ calls! {
     DeleteLease: "delete a removed set's Lease",     Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     DeleteTarget: "delete old ScaleTargets",         Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     RecordPod: "record a job's pod",                 Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    CreatePlaceholder: "create placeholders",        Spare,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
+    DeletePlaceholder: "delete placeholders",        Spare,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
+    KeepForecast: "store what workflows need",       Spare,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
+    WatchVolumes: "watch the caches' volumes",       Upkeep, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
+    WatchSnapshots: "watch the caches' snapshots",   Upkeep, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
+    WriteVolume: "write a cache's volume",           Spare,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Retry];
+    WriteSnapshot: "write a cache's snapshot",       Spare,  [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Name];
     WatchJobPods: "watch the pods of jobs",          Upkeep, [Retry  Retry  Never  Never  Never  Retry  Retry  Retry  Retry];
     AdoptJobPod: "look after the pods of jobs",      Upkeep, [Name   Name   Name   Name   Retry  Retry  Retry  Retry  Accept];
     FindOldLeases: "look for runners left behind",   Upkeep, [Accept Accept Never  Never  Never  Accept Accept Accept Accept];
@@ -137,6 +146,7 @@ calls! {
     LookUp: "read a runner",                         Upkeep, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
     Deregister: "deregister runners",                Upkeep, [Name   Accept Never  Wait   Never  Retry  Retry  Name   Name];
     ListRunners: "list the runners",                 Upkeep, [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
+    ReadOrigin: "learn where a run came from",       Spare,  [Name   Name   Never  Wait   Never  Retry  Retry  Name   Name];
     OpenSession: "open the scale set's session",     Listening, [Name Retry Never Wait Never Retry Retry Name Name];
     Listen: "poll for the scale set's jobs",         Listening, [Name Retry Never Wait Never Retry Retry Name Retry];
 }
@@ -145,6 +155,7 @@ impl ApiCall {
     pub fn is_to_github(self) -> bool {
         use ApiCall::{Deregister, FindGroup, ListRunners, LookUp, ReadGroup, Register};
         matches!(self, FindGroup | ReadGroup | Register | LookUp | Deregister | ListRunners)
+            || self == Self::ReadOrigin
             || self.harm() == Harm::Listening
     }
 
@@ -193,6 +204,17 @@ impl ApiCall {
             (Reason::QuotaExceeded, _) => {
                 "jobs wait for room; raise the ResourceQuota to run more at once"
             }
+            (_, Answer::Denied | Answer::Gone | Answer::Redirect)
+                if matches!(self, Self::WatchSnapshots | Self::WriteSnapshot) =>
+            {
+                "install the CSI snapshot controller and its CRDs, and set caches.snapshots to true \
+                 in the startline chart"
+            }
+            (_, Answer::Policy) if self == Self::CreatePlaceholder => {
+                "placeholders need the PriorityClass that headroom.createPriorityClass makes in the \
+                 startline chart, and every admission rule must let them pass"
+            }
+            (_, Answer::Invalid) if self == Self::WriteVolume => "correct spec.caches",
             (_, Answer::Denied) => "give the agent the startline chart's Roles in that namespace",
             (_, Answer::Invalid) => "check the cluster's mutating admission webhooks",
             (_, Answer::Policy) => "exempt the agent's service account from the rule",

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::text::tidy;
 
 /// In lower case and sorted, without blanks or repeats.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(from = "Vec<String>")]
 pub struct Labels(Vec<String>);
 

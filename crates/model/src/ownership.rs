@@ -63,12 +63,15 @@ pub fn claimants<'a>(
     job: &Job,
     sets: impl IntoIterator<Item = Candidate<'a>>,
 ) -> Vec<(Candidate<'a>, Access)> {
-    let matching = sets.into_iter().filter(|set| set.route.matches(host, job));
+    let matching = sets.into_iter().filter(|set| set.route.is_meant_by(host, job));
     let mut claimants = Vec::from_iter(
         matching.filter_map(|set| Some((set, set.standing.access(set.team, host, job)?))),
     );
-    claimants
-        .sort_by_key(|(set, access)| (*access, set.standing.key_since.unwrap_or(Timestamp::MAX)));
+    claimants.sort_by_key(|(set, access)| {
+        let since = set.standing.key_since.unwrap_or(Timestamp::MAX);
+        // A set that would refuse the job's size only keeps it if no other can run it.
+        (!set.route.matches(host, job), *access, since)
+    });
     claimants
 }
 
@@ -115,6 +118,7 @@ mod tests {
             labels,
             priority: 0,
             repositories: Default::default(),
+            sizes: None,
             broken: false,
         }
     }
@@ -144,6 +148,18 @@ mod tests {
         copy.1 = Route { priority: i32::MAX, ..route("copy", "github.com/acme/web") };
         original.1.broken = true;
         assert_eq!(order(&[copy, original]), ["web", "copy"]);
+    }
+
+    #[test]
+    fn sizes_take_no_job_from_a_set_whose_label_only_looks_like_one() {
+        let [mut sized, mut literal] =
+            [("sized", 1), ("literal", 9)].map(|(name, since)| entry(name, since, Some(&["*"])));
+        let labels: Labels = ["linux/arm64"].iter().collect();
+        (sized.1.sizes, literal.1.labels) = (Some(Default::default()), labels.clone());
+        let job = Job { repository: "acme/web".into(), labels, ..Job::default() };
+        let sets =
+            [&sized, &literal].map(|(team, route, standing)| Candidate { team, route, standing });
+        assert_eq!(claimants("github.com", &job, sets)[0].0.team.name, "literal");
     }
 
     #[test]

@@ -78,6 +78,8 @@ reasons! {
     RunnersOffline,
     /// A scheduling gate holds pods back, as Kueue's does.
     WaitingForAdmission,
+    /// The pods of one size are refused or fail, while the others work.
+    SizeFailing,
 
     // Configured=False: the set works, but not as its spec says.
     /// A schedule is left out, or cut to `maxRunners`.
@@ -91,6 +93,12 @@ reasons! {
     LabelsDiffer,
     /// It has a repository filter that its listener cannot keep.
     FilterIgnored,
+    /// It has sizes, and only its listener tells of jobs.
+    SizesNeedWebhook,
+    /// Its placeholders are refused, or do not run.
+    HeadroomUnavailable,
+    /// Its pods get empty folders in place of a cache, or nothing is kept.
+    CacheUnavailable,
 
     // Listening=False: one of the set's two sources of jobs fails.
     /// Calls to GitHub's scale-set service keep failing.

@@ -1,12 +1,16 @@
 //! Which set a job belongs to. The functions use it to pick the namespace, the agent the set.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::{Fact, GithubUrl, Job, Labels, RunnerName, Scope, SetKey, Stage, text::tidy};
+use crate::{
+    Fact, GithubUrl, Job, Labels, RunnerName, Scope, SetKey, Stage,
+    size::{Size, Sizes},
+    text::tidy,
+};
 
 /// What routing needs to know of a ScaleSet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +22,7 @@ pub struct Route {
     pub labels: Labels,
     pub priority: i32,
     pub repositories: Repositories,
+    pub sizes: Option<Arc<Sizes>>,
     /// `Ready` is false: the set gets only the jobs that no working set matches.
     pub broken: bool,
 }
@@ -61,11 +66,24 @@ pub enum Mismatch {
     Labels,
     Scope,
     Repository,
+    /// All else fits, but the size that its label asks for.
+    Size,
 }
 
 impl Route {
+    /// See [`Sizes::asked`].
+    pub fn size(&self, labels: &Labels) -> Option<Result<Size, String>> {
+        self.sizes.as_ref()?.asked(&self.labels, labels)
+    }
+
+    /// Whether the labels are the set's, but for one that may ask for a size.
+    pub fn has_labels(&self, labels: &Labels) -> bool {
+        self.labels.cover(labels) || self.size(labels).is_some()
+    }
+
     pub fn mismatch(&self, host: &str, job: &Job) -> Option<Mismatch> {
-        if !self.labels.cover(&job.labels) {
+        let size = self.size(&job.labels);
+        if size.is_none() && !self.labels.cover(&job.labels) {
             Some(Mismatch::Labels)
         } else if !self.url.covers(host, job) {
             Some(Mismatch::Scope)
@@ -74,8 +92,14 @@ impl Route {
         {
             Some(Mismatch::Repository)
         } else {
-            None
+            size.and_then(Result::err).map(|_| Mismatch::Size)
         }
+    }
+
+    /// Whether the job is stored for this set if no other takes it. One with a wrong size is, so
+    /// that its wait is shown, and ends when the set offers that size.
+    pub fn is_meant_by(&self, host: &str, job: &Job) -> bool {
+        matches!(self.mismatch(host, job), None | Some(Mismatch::Size))
     }
 
     pub fn matches(&self, host: &str, job: &Job) -> bool {
@@ -134,16 +158,15 @@ pub fn destinations<'a>(
 ) -> BTreeSet<&'a str> {
     let (host, job) = (&fact.job.host, &fact.sighting.job);
     let namespace = |route: &'a Route| route.namespace.as_str();
+    let meant = routes.into_iter().filter(|route| route.is_meant_by(host, job));
     match fact.stage {
         Stage::Gated | Stage::Queued => {
-            route(host, job, routes).map(namespace).into_iter().collect()
+            let best = meant.min_by_key(|route| (!route.matches(host, job), route.rank()));
+            best.map(namespace).into_iter().collect()
         }
-        Stage::Started | Stage::Assigned | Stage::Completed => routes
-            .into_iter()
-            .filter(|route| route.matches(host, job))
-            .map(namespace)
-            .chain(runner_namespace(fact, namespaces))
-            .collect(),
+        Stage::Started | Stage::Assigned | Stage::Completed => {
+            meant.map(namespace).chain(runner_namespace(fact, namespaces)).collect()
+        }
     }
 }
 

@@ -59,6 +59,7 @@ mod tests {
             labels,
             priority: 0,
             repositories: Default::default(),
+            sizes: None,
             broken: false,
         }
     }

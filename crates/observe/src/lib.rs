@@ -12,6 +12,7 @@ mod pod;
 mod pod_record;
 mod resources;
 mod set;
+mod spare;
 
 pub use budget::budget;
 pub use claim::{claim, lease};
@@ -19,3 +20,4 @@ pub use leader::leader;
 pub use pod::pod;
 pub use pod_record::pod_facts;
 pub use set::{Recipe, SetView};
+pub use spare::{placeholder, snapshot, volume};

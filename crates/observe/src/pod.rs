@@ -39,11 +39,16 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
     let gates = Vec::from_iter(gates.map(|gate| gate.name.as_str())).join(", ");
     Some(Pod {
         is_edited: label != Some(key.as_str()) || (busy && !is_marked),
-        lacks_secret: object.status.iter().flat_map(containers).any(|it| lacks_secret(&name, it)),
+        lacks_secret: object
+            .status
+            .iter()
+            .flat_map(containers)
+            .any(|it| lacks_secret(name.as_str(), it)),
         key,
         uid: object.uid()?,
         created: object.creation_timestamp()?.0,
         template: annotations.get(names::TEMPLATE).cloned().unwrap_or_default(),
+        runs_on: annotations.get(names::RUNS_ON).map(|labels| labels.split(',').collect()),
         runner_id: number(names::RUNNER_ID),
         scale_set: number(names::SCALE_SET_ID),
         busy,
@@ -52,7 +57,7 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
         deleting: object.metadata.deletion_timestamp.as_ref().map(|_| grace),
         state: match &object.status {
             _ if !gates.is_empty() => PodState::Gated(gates),
-            Some(status) => state(&name, status),
+            Some(status) => state(name.as_str(), status),
             None => PodState::Starting,
         },
         stops_itself: volumes.any(|volume| volume.name == names::NOTICE_VOLUME),
@@ -111,14 +116,14 @@ pub(crate) fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerS
 }
 
 /// Whether it waits for the Secret that has the pod's name.
-fn lacks_secret(pod: &RunnerName, container: &ContainerStatus) -> bool {
+fn lacks_secret(pod: &str, container: &ContainerStatus) -> bool {
     container.state.iter().filter_map(|state| state.waiting.as_ref()).any(|waiting| {
         waiting.reason.as_deref() == Some("CreateContainerConfigError")
-            && waiting.message.iter().any(|message| message.contains(pod.as_str()))
+            && waiting.message.iter().any(|message| message.contains(pod))
     })
 }
 
-fn state(name: &RunnerName, status: &PodStatus) -> PodState {
+pub(crate) fn state(name: &str, status: &PodStatus) -> PodState {
     let runner = runner_state(status);
     // An eviction's message says more than the exit code that follows from it.
     let cause = |own: Option<&String>| {
@@ -144,7 +149,9 @@ fn state(name: &RunnerName, status: &PodStatus) -> PodState {
         return PodState::Stuck(problem);
     }
     let mut conditions = status.conditions.iter().flatten();
-    match conditions.find(|c| c.type_ == "PodScheduled" && c.status == "False") {
+    // A pod that preempts another has its node as soon as that one is gone.
+    let has_victim = status.nominated_node_name.iter().any(|node| !node.is_empty());
+    match conditions.find(|c| c.type_ == "PodScheduled" && c.status == "False" && !has_victim) {
         Some(condition) => {
             let cause = condition.message.as_ref().or(condition.reason.as_ref());
             PodState::Unschedulable(cause.cloned().unwrap_or_default())
@@ -158,7 +165,7 @@ fn failure(container: &ContainerStatus) -> Option<String> {
     (code != 0).then(|| format!("exit code {code} of container {}", container.name))
 }
 
-fn start_problem(pod: &RunnerName, container: &ContainerStatus) -> Option<Problem> {
+fn start_problem(pod: &str, container: &ContainerStatus) -> Option<Problem> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     let (reason, name) = (waiting.reason.as_deref()?, &container.name);
     let detail = waiting.message.as_deref().unwrap_or(reason);
@@ -201,7 +208,7 @@ mod tests {
             |(name, state): &(&str, Value)| json!({"name": name, "image": "i:1", "state": state});
         let statuses: Vec<_> = containers.iter().map(status).collect();
         let status = json!({"phase": phase, "containerStatuses": statuses});
-        state(&name(), &serde_json::from_value(status).unwrap())
+        state(name().as_str(), &serde_json::from_value(status).unwrap())
     }
 
     #[test]
@@ -239,6 +246,17 @@ mod tests {
             status["containerStatuses"] = json!([{"name": "runner", "state": state}]);
             let read = disruption(&serde_json::from_value(status.clone()).unwrap());
             assert_eq!(read, expected, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_pod_that_waits_for_its_victim_is_not_unschedulable() {
+        let conditions = json!([{"type": "PodScheduled", "status": "False", "message": "full"}]);
+        for (node, expected) in
+            [("", PodState::Unschedulable("full".into())), ("a", PodState::Starting)]
+        {
+            let status = json!({"conditions": conditions, "nominatedNodeName": node});
+            assert_eq!(state("pod", &serde_json::from_value(status).unwrap()), expected);
         }
     }
 

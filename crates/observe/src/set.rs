@@ -13,7 +13,10 @@ use startline_model::{
 };
 use startline_planner::{GithubScaleSet, Overflow, Policy, Set};
 
-use crate::connection::{Connection, object_name};
+use crate::{
+    connection::{Connection, object_name},
+    spare::{cache_policy, headroom_policy},
+};
 
 const SCALE_DOWN_DELAY: SignedDuration = SignedDuration::from_secs(30);
 const OVERFLOW_AFTER: SignedDuration = SignedDuration::from_mins(2);
@@ -78,6 +81,18 @@ impl SetView {
             Some(problem) if team.require_tls => Err(problem),
             _ => Ok(view),
         }
+    }
+
+    /// The recipe for a runner that a sized job asked for with these labels. `None` if the set has no
+    /// such size.
+    pub fn recipe_for(&self, labels: &Labels) -> Option<Recipe> {
+        let (recipe, size) = (self.recipe.as_ref()?, self.set.route.size(labels)?.ok()?);
+        let blueprint = recipe.blueprint.resized(&size)?.running_on(labels);
+        Some(Recipe {
+            blueprint,
+            labels: labels.clone(),
+            runner_group: recipe.runner_group.clone(),
+        })
     }
 
     /// See [`Blueprint::measuring`].
@@ -169,10 +184,16 @@ fn recipe(route: &Route, spec: &ScaleSetSpec) -> Result<Recipe, Problem> {
     Ok(Recipe { blueprint, labels: route.labels.clone(), runner_group })
 }
 
+pub(crate) fn wait(
+    field: &str,
+    text: Option<&str>,
+    usual: SignedDuration,
+) -> Result<SignedDuration, Problem> {
+    text.map_or(Ok(usual), duration::parse).map_err(|cause| invalid(field, cause))
+}
+
 fn policy(spec: &ScaleSetSpec, timetable: Timetable, recipe: &Recipe) -> Result<Policy, Problem> {
-    let wait = |field: &str, text: Option<&str>, usual| {
-        text.map_or(Ok(usual), duration::parse).map_err(|cause| invalid(field, cause))
-    };
+    let caches = spec.caches.iter().zip(recipe.blueprint.caches());
     let overflow = spec.overflow.as_ref().map(|overflow| {
         Ok::<_, Problem>(Overflow {
             to: object_name("overflow.to", &overflow.to)?,
@@ -190,5 +211,7 @@ fn policy(spec: &ScaleSetSpec, timetable: Timetable, recipe: &Recipe) -> Result<
         suspended: spec.suspend,
         template: recipe.blueprint.hash().to_owned(),
         github_scale_set: None,
+        headroom: spec.headroom.as_ref().map(headroom_policy).transpose()?,
+        caches: caches.map(cache_policy).collect::<Result<_, _>>()?,
     })
 }

@@ -8,11 +8,13 @@ use startline_model::{
 
 use crate::{
     input::{Claim, Pod, Set},
+    spare::{Placeholder, Snapshot, Volume},
     step::Outcome,
 };
 
 /// A change that a watch showed, or the end of a call. "Applied" means created or updated.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "an event is handled at once, and never stored")]
 pub enum Event<'a> {
     SetApplied(Set),
     SetDeleted {
@@ -49,6 +51,21 @@ pub enum Event<'a> {
         key: &'a SetKey,
         name: &'a RunnerName,
         uid: &'a str,
+    },
+    PlaceholderApplied(Placeholder),
+    PlaceholderDeleted {
+        key: &'a SetKey,
+        name: &'a str,
+    },
+    VolumeApplied(Volume),
+    VolumeDeleted {
+        key: &'a SetKey,
+        name: &'a str,
+    },
+    SnapshotApplied(Snapshot),
+    SnapshotDeleted {
+        key: &'a SetKey,
+        name: &'a str,
     },
     /// What GitHub's headers last said about a credential's rate limits.
     RateObserved {

@@ -105,6 +105,10 @@ impl Health {
         is_due
     }
 
+    pub fn problem_of(&self, call: ApiCall) -> Option<&Problem> {
+        self.0.get(&call)?.problem.as_ref()
+    }
+
     /// The first lasting failure that does this harm.
     pub fn problem(&self, harm: Harm) -> Option<&Problem> {
         let mut records = self.0.iter().filter(|(call, _)| call.harm() == harm);

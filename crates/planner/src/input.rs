@@ -1,7 +1,9 @@
 //! The cluster's objects, reduced to what the planner needs of them.
 
 use jiff::{SignedDuration, Timestamp};
-use startline_model::{ClaimId, Problem, RunnerName, SetKey, routing::Route, schedule::Timetable};
+use startline_model::{
+    ClaimId, Labels, Problem, RunnerName, SetKey, routing::Route, schedule::Timetable,
+};
 
 /// What is the same for all of an install's sets.
 #[derive(Clone, Debug)]
@@ -68,6 +70,28 @@ pub struct Policy {
     /// A hash of what pods are made from.
     pub template: String,
     pub github_scale_set: Option<GithubScaleSet>,
+    pub headroom: Option<HeadroomPolicy>,
+    pub caches: Vec<CachePolicy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HeadroomPolicy {
+    pub min: usize,
+    pub max: usize,
+    /// How long before a job its placeholder is made: the time for a node and its image.
+    pub lead: SignedDuration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CachePolicy {
+    pub name: String,
+    /// A hash of what its volumes are, and of who may write them.
+    pub settings: String,
+    /// The repositories whose default branch writes it, in lower case. `None` is the mode `reuse`.
+    pub snapshots_from: Option<Vec<String>>,
+    pub max_volumes: usize,
+    pub max_age: SignedDuration,
+    pub attach_timeout: SignedDuration,
 }
 
 /// The scale set at GitHub that a set listens on.
@@ -120,6 +144,8 @@ pub struct Pod {
     pub uid: String,
     pub created: Timestamp,
     pub template: String,
+    /// The labels of the job that chose its size, which its runner has in place of the set's.
+    pub runs_on: Option<Labels>,
     pub runner_id: Option<u64>,
     /// The scale set at GitHub that its runner is in.
     pub scale_set: Option<u64>,

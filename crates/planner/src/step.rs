@@ -4,13 +4,14 @@
 
 use jiff::Timestamp;
 use startline_model::{
-    CallError, Job, JobRef, ListedRunner, Removal, RunnerName, SetKey, calls::ApiCall,
+    CallError, Job, JobRef, ListedRunner, Origin, Removal, RunnerName, SetKey, calls::ApiCall,
     runner_log::RunnerLog,
 };
 
 use crate::{
     input::{Claim, ClaimRecord, GithubScaleSet},
     permits::Permit,
+    spare::{RunRef, SpareWrite},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +50,26 @@ pub enum Step {
         job: JobRef,
         version: String,
     },
+    /// Write the set's placeholder, volume or snapshot with this name. The set's Lease owns them.
+    Spare {
+        key: SetKey,
+        name: String,
+        write: SpareWrite,
+    },
+    /// Ask GitHub where a run came from, and with `asks_branch` whether from the default branch.
+    ReadOrigin {
+        key: SetKey,
+        run: RunRef,
+        asks_branch: bool,
+        ticket: Permit,
+    },
+    /// Read what an earlier leader has learnt of the workflows.
+    ReadForecast,
+    /// Store that, for as long as one of these Leases exists.
+    WriteForecast {
+        text: String,
+        owners: Vec<Claim>,
+    },
     /// Record a warning Event on a ScaleSet.
     Tell(Warning),
 }
@@ -63,6 +84,9 @@ impl Step {
             Self::Check { .. } => ApiCall::FindGroup,
             Self::Audit { .. } => ApiCall::ListRunners,
             Self::DeleteTarget { .. } => ApiCall::DeleteTarget,
+            Self::Spare { write, .. } => write.call(),
+            Self::ReadOrigin { .. } => ApiCall::ReadOrigin,
+            Self::ReadForecast | Self::WriteForecast { .. } => ApiCall::KeepForecast,
             Self::Tell(_) => ApiCall::RecordEvent,
             Self::Runner { action, .. } => match action {
                 Action::Create { .. } => ApiCall::CreatePod,
@@ -83,8 +107,14 @@ impl Step {
             | Self::WriteBudget { key, .. }
             | Self::Check { key, .. }
             | Self::Audit { key, .. }
+            | Self::Spare { key, .. }
+            | Self::ReadOrigin { key, .. }
             | Self::Runner { key, .. } => Some(key),
-            Self::ReleaseClaim(_) | Self::DeleteTarget { .. } | Self::Tell(_) => None,
+            Self::ReleaseClaim(_)
+            | Self::DeleteTarget { .. }
+            | Self::ReadForecast
+            | Self::WriteForecast { .. }
+            | Self::Tell(_) => None,
         }
     }
 }
@@ -204,13 +234,50 @@ impl Warning {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    ClaimWritten { key: SetKey, result: Result<ClaimWrite, CallError> },
-    ClaimReleased { key: SetKey, done: bool },
-    BudgetWritten { key: SetKey, result: Result<(), CallError> },
-    Checked { key: SetKey, result: Checked },
-    Audited { key: SetKey, ticket: Permit, result: Result<Vec<ListedRunner>, CallError> },
-    Runner { key: SetKey, name: RunnerName, result: Done },
+    ClaimWritten {
+        key: SetKey,
+        result: Result<ClaimWrite, CallError>,
+    },
+    ClaimReleased {
+        key: SetKey,
+        done: bool,
+    },
+    BudgetWritten {
+        key: SetKey,
+        result: Result<(), CallError>,
+    },
+    Checked {
+        key: SetKey,
+        result: Checked,
+    },
+    Audited {
+        key: SetKey,
+        ticket: Permit,
+        result: Result<Vec<ListedRunner>, CallError>,
+    },
+    Runner {
+        key: SetKey,
+        name: RunnerName,
+        result: Done,
+    },
     TargetDeleted(JobRef),
+    SpareWritten {
+        key: SetKey,
+        name: String,
+        write: SpareWrite,
+        result: Result<(), CallError>,
+    },
+    OriginRead {
+        key: SetKey,
+        run: RunRef,
+        ticket: Permit,
+        result: Result<Origin, CallError>,
+    },
+    /// The text is empty if none is stored. `None` if the call failed.
+    ForecastRead(Option<String>),
+    ForecastWritten {
+        done: bool,
+    },
 }
 
 impl Outcome {
@@ -221,8 +288,10 @@ impl Outcome {
             | Self::BudgetWritten { key, .. }
             | Self::Checked { key, .. }
             | Self::Audited { key, .. }
+            | Self::SpareWritten { key, .. }
+            | Self::OriginRead { key, .. }
             | Self::Runner { key, .. } => Some(key),
-            Self::TargetDeleted(_) => None,
+            Self::TargetDeleted(_) | Self::ForecastRead(_) | Self::ForecastWritten { .. } => None,
         }
     }
 
@@ -231,6 +300,8 @@ impl Outcome {
         match self {
             Self::ClaimWritten { result: Err(error), .. }
             | Self::BudgetWritten { result: Err(error), .. }
+            | Self::SpareWritten { result: Err(error), .. }
+            | Self::OriginRead { result: Err(error), .. }
             | Self::Audited { result: Err(error), .. } => Some(error),
             Self::Runner { result, .. } => result.error(),
             _ => None,
@@ -244,6 +315,7 @@ impl Outcome {
                 result: Checked { setback: Some(CallError::WaitUntil(time)), .. },
                 ..
             }
+            | Self::OriginRead { result: Err(CallError::WaitUntil(time)), .. }
             | Self::Runner {
                 result:
                     Done::Registered(_, Err(CallError::WaitUntil(time)))

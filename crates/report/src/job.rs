@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use startline_model::{
-    EndCause, Held, JobRef, Phase, RunnerName, Stage, Target, Wait, text::printable,
+    EndCause, Held, JobRef, Phase, RunnerName, Stage, Target, Wait, memory, text::printable,
 };
 
 use crate::Notices;
@@ -128,6 +128,14 @@ impl JobRow {
         (has_run_here || record.queued.is_some() || record.gated.is_some()).then_some(row)
     }
 
+    /// What its pod requested, like `8 CPU, 32 GiB`. Empty if that is nothing, or not known.
+    pub fn size(&self) -> String {
+        match self.cpu_millis + self.memory_mib {
+            0 => String::new(),
+            _ => format!("{} CPU, {}", self.cpu_millis as f64 / 1000.0, memory(self.memory_mib)),
+        }
+    }
+
     pub fn job_ref(&self) -> JobRef {
         JobRef { host: self.host.clone(), id: self.job_id.cast_unsigned() }
     }
@@ -144,7 +152,8 @@ impl JobRow {
     pub fn knowledge(&self) -> impl Ord + use<> {
         let (has_pod, has_result) = (!self.node.is_empty(), self.result != UNKNOWN);
         let (has_id, has_set) = (self.job_ref().has_github_id(), !self.scale_set.is_empty());
-        (has_pod, self.ran_here(), has_result, has_id, self.queued_at.is_some(), has_set)
+        let is_named = !self.repository.is_empty();
+        (is_named, has_pod, self.ran_here(), has_result, has_id, self.queued_at.is_some(), has_set)
     }
 
     /// Orders the jobs by their end, and those of one second by their id.

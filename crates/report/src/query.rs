@@ -46,6 +46,8 @@ pub enum By {
     Workflow,
     Set,
     Team,
+    /// What the job's pod requested.
+    Size,
 }
 
 /// Names are in lower case, but for the workflow's.
@@ -71,7 +73,8 @@ pub struct Filter {
 }
 
 impl By {
-    pub const ALL: [Self; 4] = [Self::Repository, Self::Workflow, Self::Set, Self::Team];
+    pub const ALL: [Self; 5] =
+        [Self::Repository, Self::Workflow, Self::Set, Self::Team, Self::Size];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -79,6 +82,7 @@ impl By {
             Self::Workflow => "workflow",
             Self::Set => "set",
             Self::Team => "team",
+            Self::Size => "size",
         }
     }
 
@@ -90,7 +94,9 @@ impl By {
             other => other,
         };
         let found = Self::ALL.into_iter().find(|by| by.as_str() == name);
-        found.ok_or_else(|| format!("by: {text:?} is none of repository, workflow, set and team"))
+        found.ok_or_else(|| {
+            format!("by: {text:?} is none of repository, workflow, set, team and size")
+        })
     }
 }
 

@@ -71,7 +71,7 @@ impl Listings<'_> {
         let all = self.namespaces.iter();
         let all = all.flat_map(|(team, listing)| listing.routed.iter().map(|set| (&**team, set)));
         all.filter(move |(team, Routed { route, runner_group, .. })| {
-            route.labels.cover(&fact.sighting.job.labels)
+            route.has_labels(&fact.sighting.job.labels)
                 && self.signer.is_none_or(|signer| signs_for(signer, &route.url))
                 && team.permits(&route.url, runner_group.as_deref()).is_ok()
         })
@@ -123,10 +123,12 @@ impl Listings<'_> {
                 Some(Mismatch::Labels) => return None,
                 Some(Mismatch::Scope) => "spec.githubConfigUrl leaves that repository out",
                 Some(Mismatch::Repository) => "spec.repositories leaves that repository out",
-                None if team.permits(&route.url, runner_group.as_deref()).is_err() => {
+                None | Some(Mismatch::Size)
+                    if team.permits(&route.url, runner_group.as_deref()).is_err() =>
+                {
                     "the limits of its namespace do not allow it"
                 }
-                None => "its runner group leaves that repository out",
+                None | Some(Mismatch::Size) => "its runner group leaves that repository out",
             };
             let Route { namespace, name, .. } = route;
             is_shown(route).then(|| format!("{namespace}/{name} has the labels, but {cause}"))

@@ -129,6 +129,7 @@ pub mod tests {
             labels,
             priority: 0,
             repositories: Repositories::default(),
+            sizes: None,
             broken: false,
         };
         let (team, standing) = (Team::named("ci").into(), Standing::default());

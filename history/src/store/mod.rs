@@ -35,6 +35,8 @@ pub struct Store {
     pool: AnyPool,
     migrated: Arc<OnceCell<()>>,
     deadline: Duration,
+    /// The one expression that the two write differently.
+    tally_in_hex: &'static str,
 }
 
 impl Store {
@@ -47,9 +49,9 @@ impl Store {
             "write it like sqlite:///data/history.db or postgres://user:password@host/database";
         let mut url =
             Url::parse(url).map_err(|error| anyhow!("STARTLINE_HISTORY_URL: {error}; {FORMS}"))?;
-        let setup = match url.scheme() {
-            "sqlite" => FOR_SQLITE,
-            "postgres" | "postgresql" => FOR_POSTGRES,
+        let (setup, tally_in_hex) = match url.scheme() {
+            "sqlite" => (FOR_SQLITE, "hex(tally)"),
+            "postgres" | "postgresql" => (FOR_POSTGRES, "encode(tally, 'hex')"),
             _ => bail!("STARTLINE_HISTORY_URL: that is neither SQLite nor PostgreSQL; {FORMS}"),
         };
         if setup == FOR_SQLITE && url.query_pairs().all(|(name, _)| name != "mode") {
@@ -63,7 +65,7 @@ impl Store {
         let pool = options
             .connect_lazy(url.as_str())
             .map_err(|_| anyhow!("STARTLINE_HISTORY_URL: {FORMS}"))?;
-        Ok(Self { pool, migrated: Arc::default(), deadline: Duration::from_secs(20) })
+        Ok(Self { pool, migrated: Arc::default(), deadline: Duration::from_secs(20), tally_in_hex })
     }
 
     /// For writes that are far larger than the watches'.

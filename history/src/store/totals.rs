@@ -1,6 +1,6 @@
 //! Reads what was added up as the jobs came in.
 
-use std::ops::Range;
+use std::{num::ParseIntError, ops::Range};
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
@@ -15,8 +15,37 @@ use crate::{
     spans::{Grain, split_names},
 };
 
+/// Many rows are fetched as one text, since each costs ten times more to fetch than to join. These
+/// part them and their fields. No name has a control character.
+const ROWS: &str = "\t";
+const FIELDS: &str = "\n";
+
+fn unreadable(error: impl Into<sqlx::error::BoxDynError>) -> sqlx::Error {
+    sqlx::Error::Decode(error.into())
+}
+
 pub(super) fn decode(stored: &[u8]) -> sqlx::Result<Tally> {
-    postcard::from_bytes(stored).map_err(|error| sqlx::Error::Decode(error.into()))
+    postcard::from_bytes(stored).map_err(unreadable)
+}
+
+fn unpack_job(packed: &str) -> Result<JobRow, ParseIntError> {
+    let [texts @ .., seconds, cpu_millis, memory_mib, is_sample, wait] = split_names::<11>(packed);
+    let [namespace, scale_set, repository, workflow, result, cause] = texts.map(String::from);
+    Ok(JobRow {
+        namespace,
+        scale_set,
+        repository,
+        workflow,
+        result,
+        cause,
+        seconds: seconds.parse()?,
+        cpu_millis: cpu_millis.parse()?,
+        memory_mib: memory_mib.parse()?,
+        is_sample: is_sample != "0",
+        // `concat_ws` leaves a null out, so this one is last.
+        wait_seconds: wait.parse().ok(),
+        ..JobRow::default()
+    })
 }
 
 pub(super) fn held(row: &AnyRow, first: usize) -> sqlx::Result<Held> {
@@ -33,18 +62,29 @@ impl Store {
         &self,
         (grain, span): (Grain, i64),
         range: Range<i64>,
-        mut take: impl FnMut(i64, [&str; 4], &Tally),
+        is_wanted: impl Fn([&str; 5]) -> bool,
+        mut take: impl FnMut(i64, [&str; 5], &Tally),
     ) -> Result<(), Error> {
-        let query = Sql::new("SELECT start, names, tally FROM tallies")
-            .bind(" WHERE grain = ", grain as i64)
+        let query = Sql::new("SELECT start, string_agg(")
+            .push(self.tally_in_hex)
+            .bind(" || ", String::from(FIELDS))
+            .bind(" || names, ", String::from(ROWS))
+            .bind(") FROM tallies WHERE grain = ", grain as i64)
             .bind(" AND span = ", span)
             .bind(" AND start >= ", range.start)
             .bind(" AND start < ", range.end)
+            .push(" GROUP BY start")
             .query();
         self.call(async {
             let mut rows = query.fetch(&self.pool);
             while let Some(row) = rows.try_next().await? {
-                take(row.try_get(0)?, split_names(row.try_get(1)?), &decode(row.try_get(2)?)?);
+                let start = row.try_get(0)?;
+                for packed in row.try_get::<&str, _>(1)?.split(ROWS) {
+                    let [tally, names @ ..] = split_names::<6>(packed);
+                    if is_wanted(names) {
+                        take(start, names, &decode(&hex::decode(tally).map_err(unreadable)?)?);
+                    }
+                }
             }
             Ok(())
         })
@@ -57,33 +97,20 @@ impl Store {
         range: Range<i64>,
         mut take: impl FnMut(&JobRow),
     ) -> Result<(), Error> {
-        // As one column, since each costs more to fetch than to join.
-        let query = Sql::new("SELECT namespace || ")
-            .bind("", String::from("\n"))
-            .push(" || scale_set || $1 || repository || $1 || workflow || $1 || result || $1 || cause")
-            .push(", wait_seconds, seconds, cpu_millis, memory_mib, is_sample FROM jobs")
-            .bind(" WHERE position >= ", JobRow::first_position(range.start))
+        let query = Sql::new("SELECT string_agg(concat_ws(")
+            .bind("", String::from(FIELDS))
+            .push(", namespace, scale_set, repository, workflow, result, cause, seconds, cpu_millis, memory_mib, is_sample, wait_seconds")
+            .bind("), ", String::from(ROWS))
+            .bind(") FROM jobs WHERE position >= ", JobRow::first_position(range.start))
             .bind(" AND position < ", JobRow::first_position(range.end))
+            .push(" GROUP BY ended_at / 60")
             .query();
         self.call(async {
             let mut rows = query.fetch(&self.pool);
             while let Some(row) = rows.try_next().await? {
-                let [namespace, scale_set, repository, workflow, result, cause] =
-                    split_names(row.try_get(0)?).map(String::from);
-                take(&JobRow {
-                    namespace,
-                    scale_set,
-                    repository,
-                    workflow,
-                    result,
-                    cause,
-                    wait_seconds: row.try_get(1)?,
-                    seconds: row.try_get(2)?,
-                    cpu_millis: row.try_get(3)?,
-                    memory_mib: row.try_get(4)?,
-                    is_sample: row.try_get::<i64, _>(5)? != 0,
-                    ..JobRow::default()
-                });
+                for packed in row.try_get::<&str, _>(0)?.split(ROWS) {
+                    take(&unpack_job(packed).map_err(unreadable)?);
+                }
             }
             Ok(())
         })

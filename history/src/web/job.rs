@@ -67,8 +67,6 @@ impl Job {
         let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         let in_utc = |time| format!("{} UTC", words::moment(time));
         let is_sized = job.cpu_millis + job.memory_mib > 0;
-        let requests =
-            format!("{} CPU, {}", job.cpu_millis as f64 / 1000.0, memory(job.memory_mib));
         let cost = format!(
             "{}; {} on GitHub's runners",
             words::money(line.cost),
@@ -83,7 +81,7 @@ impl Job {
             ("Cluster", text(&job.cluster)),
             (if job.ran_here() { "Pod" } else { "Runner, not ours" }, text(&job.runner)),
             ("Node", text(&job.node)),
-            ("Requested", is_sized.then_some(requests)),
+            ("Requested", text(&job.size())),
             ("Memory limit", job.memory_limit_mib.map(memory)),
             ("Peak memory", job.peak_memory_mib.map(memory)),
             ("CPU time", job.cpu_seconds.map(words::duration)),

@@ -44,7 +44,7 @@ impl Trends {
         })
     }
 
-    fn groupings(&self, usage: &Usage) -> [(String, &'static str, bool); 4] {
+    fn groupings(&self, usage: &Usage) -> [(String, &'static str, bool); 5] {
         By::ALL.map(|by| {
             let query = Query { by: by.as_str().into(), ..self.query.clone() };
             (link("/trends", &query) + "#cost", by.as_str(), by == usage.by)
@@ -55,18 +55,20 @@ impl Trends {
         link("/usage.csv", &self.query)
     }
 
-    fn jobs_of(&self, usage: &Usage, line: &Line) -> String {
+    fn jobs_of(&self, usage: &Usage, line: &Line) -> Option<String> {
         let (mut query, name) =
             (Query { by: String::new(), ..self.query.clone() }, line.name.clone());
         match (usage.by, line.name.split_once(" › ")) {
+            _ if name.starts_with("(unknown)") => return None,
             (By::Workflow, Some((repository, workflow))) => {
                 (query.repository, query.workflow) = (repository.into(), workflow.into())
             }
             (By::Repository | By::Workflow, _) => query.repository = name,
             (By::Set, _) => query.set = name.replace("(no set)", ""),
             (By::Team, _) => query.team = name,
+            (By::Size, _) => return None,
         }
-        link("/jobs", &query)
+        Some(link("/jobs", &query))
     }
 }
 

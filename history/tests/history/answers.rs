@@ -77,7 +77,7 @@ async fn every_search_and_sum_agrees_with_the_rows(database: Database) {
     let mut random = Rng::with_seed(1);
     for round in 0..60 {
         let mut query = random_query(&mut random, &rows);
-        query.by = ["repository", "workflow", "set", "team"][round % 4].into();
+        query.by = ["repository", "workflow", "set", "team", "size"][round % 5].into();
         let (usage, mut sum) =
             (ask::<Usage>(&history, "/api/usage", &query).await, Tally::default());
         matching(&rows, &query).into_iter().for_each(|row| sum.count(row, 1));
@@ -89,6 +89,10 @@ async fn every_search_and_sum_agrees_with_the_rows(database: Database) {
         assert_eq!(exact(&usage.total), exact(&expected), "{query:?}");
         assert!((usage.total.cost - idle.cost - expected.cost).abs() < 1e-4, "{query:?}");
         assert_eq!(usage.lines.iter().map(|line| line.jobs).sum::<i64>(), expected.jobs);
+        for line in usage.lines.iter().filter(|_| query.by == "size") {
+            let alike = matching(&rows, &query).into_iter().filter(|row| row.size() == line.name);
+            assert_eq!(line.jobs, alike.count() as i64, "{query:?}");
+        }
 
         let rare = ["", "", "OutOfMemory", "NodeLost", "Preempted"];
         query.cause = (*random.choice(&rare).unwrap()).into();

@@ -18,3 +18,5 @@ makeIPTablesUtilChains: false
 volumePluginDir: /var/lib/kubelet/volume-plugins
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 10Mi, nodefs.available: 10Mi}
+# Without a cgroup for each pod, the kubelet 1.34 can panic in its code for resizing.
+featureGates: {InPlacePodVerticalScaling: false}

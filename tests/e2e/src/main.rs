@@ -1,6 +1,8 @@
 //! The packaged product on a real kubelet. `make e2e` runs this inside node/isolate.sh.
 
+mod caches;
 mod deletions;
+mod headroom;
 mod history;
 mod lifecycle;
 mod listener;
@@ -96,6 +98,14 @@ async fn take_steps(site: &Site, only: &str) {
         step(
             "the history keeps a real peak, a real out-of-memory kill and an eviction",
             history::keeps(site),
+        ),
+        step(
+            "headroom: a runner takes a placeholder's place on a full node",
+            headroom::gives_way(site),
+        ),
+        step(
+            "caches: a job finds what the last one left, and no zone strands it",
+            caches::recipes(site),
         ),
         step("two teams come, run jobs under one agent, and go", teams::two(site)),
         step("100 deletions, from before the offer to the first step", deletions::all(site)),

@@ -19,6 +19,7 @@ use crate::{
 pub const ALL_PERMISSIONS: &[&str] = &[
     "actions:read",
     "administration:write",
+    "contents:read",
     "organization_hooks:write",
     "organization_self_hosted_runners:write",
     "repository_hooks:write",
@@ -60,6 +61,7 @@ enum Pat {
 #[derive(Clone, Copy)]
 pub(crate) enum Need {
     Metadata,
+    Contents,
     Actions { write: bool },
     Runners { write: bool },
     Hooks { write: bool },
@@ -79,6 +81,7 @@ impl Need {
         let (name, write) = match (self, scope) {
             (_, Scope::Enterprise(_)) => return false,
             (Self::Metadata, _) => return true,
+            (Self::Contents, _) => ("contents", false),
             (Self::Actions { write }, _) => ("actions", write),
             (Self::Runners { write }, Scope::Repo(_)) => ("administration", write),
             (Self::Runners { write }, _) => ("organization_self_hosted_runners", write),

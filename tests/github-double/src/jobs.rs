@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use crate::{Github, Runner, Step, auth::owned, world::World};
+use crate::{Github, Runner, Step, Trigger, auth::owned, world::World};
 
 /// Real job and run ids are past 32 bits.
 pub(crate) const FIRST_ID: u64 = 50_000_000_000;
@@ -121,6 +121,7 @@ pub(crate) struct Run {
     pub attempt: u32,
     pub jobs: Vec<u64>,
     pub branch: String,
+    pub trigger: Trigger,
     pub is_cancelled: bool,
     pub max_parallel: Option<usize>,
     /// Ended without its jobs being told.
@@ -318,6 +319,7 @@ impl Github {
                 attempt: 1,
                 jobs: Vec::new(),
                 branch: "main".into(),
+                trigger: Trigger::Push,
                 is_cancelled: false,
                 max_parallel: None,
                 abandoned: false,

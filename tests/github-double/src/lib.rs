@@ -55,6 +55,7 @@ mod scale_sets;
 mod schemas;
 mod server;
 mod session;
+mod triggers;
 mod world;
 
 pub use accounts::{Group, Scope};
@@ -72,6 +73,7 @@ pub use runners::Runner;
 pub use scale_sets::{MessageSession, ScaleSet, ServiceQuirks};
 pub use schemas::{Schemas, shared_dir};
 pub use session::{Refused, RunnerState, STAND_IN_VERSION, Session};
+pub use triggers::Trigger;
 
 use std::{net::SocketAddr, sync::Arc};
 

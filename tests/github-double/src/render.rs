@@ -11,7 +11,7 @@ use crate::{
     world::World,
 };
 
-const SHA: &str = "f83a356604ae3c5d03e1b46ef4d1ca77d64a90b0";
+pub(crate) const SHA: &str = "f83a356604ae3c5d03e1b46ef4d1ca77d64a90b0";
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
 const USER_LINKS: &str = "avatar events followers following gists organizations received_events repos starred subscriptions";
 const ORG_LINKS: &str = "avatar events hooks issues members public_members repos";
@@ -151,14 +151,20 @@ impl Site<'_> {
         let mut repo = self.repo(self.world.accounts.repo(&run.repo));
         // A run carries the short form of a repository, which has no licence.
         repo.as_object_mut().map(|fields| fields.remove("license"));
+        let mut head = repo.clone();
+        match run.trigger {
+            crate::Trigger::ForkPullRequest => head["id"] = run.id.into(),
+            crate::Trigger::LostPullRequest => head = Value::Null,
+            _ => {}
+        }
         let object = json!({
             "id": run.id, "node_id": format!("WFR_{}", run.id), "run_number": 1, "run_attempt": run.attempt,
-            "name": "CI", "display_title": "CI", "event": "push", "workflow_id": 1, "path": ".github/workflows/ci.yml",
+            "name": "CI", "display_title": "CI", "event": run.event(), "workflow_id": 1, "path": ".github/workflows/ci.yml",
             "status": status, "conclusion": (status == Status::Completed.as_str()).then(conclusion),
-            "head_branch": run.branch, "head_sha": SHA, "head_commit": null, "pull_requests": [],
+            "head_branch": run.branch, "head_sha": run.sha(), "head_commit": null, "pull_requests": [],
             "html_url": format!("{}/{}/actions/runs/{}", self.web, run.repo, run.id),
             "created_at": time(run.created_at), "updated_at": time(run.updated_at),
-            "repository": repo, "head_repository": repo,
+            "repository": repo, "head_repository": head,
         });
         linked(
             object,

@@ -15,7 +15,8 @@ pub(crate) const FUNCTION_USER: &str = "startline-function";
 
 /// No workload controllers and no scheduler: tests run the agent and play the node themselves.
 const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,\
-    serviceaccount-controller,resourcequota-controller,disruption-controller";
+    serviceaccount-controller,resourcequota-controller,disruption-controller,\
+    persistentvolumeclaim-protection-controller";
 
 pub(crate) struct ControlPlane {
     pub address: SocketAddr,

@@ -129,6 +129,7 @@ impl Namespace {
             "networkpolicies" => "apis/networking.k8s.io/v1",
             "poddisruptionbudgets" => "apis/policy/v1",
             "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
+            "volumesnapshots" => "apis/snapshot.storage.k8s.io/v1",
             _ => "api/v1",
         };
         format!("/{group}/namespaces/{}/{resource}", self.name)

@@ -9,15 +9,19 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use startline_github_double::{Fate, Fault, Job, JobSpec, Status};
+use startline_github_double::{Fate, Fault, Job, JobSpec, Status, Trigger};
 use startline_harness::{
-    Agent, Cluster, Database, History, Process, Webhook, World, again, binary, command,
-    reserve_port, run, scratch_dir, within,
+    Agent, Cluster, Database, History, Process, SNAPSHOTS, Storage, VOLUMES, Webhook, World, again,
+    binary, command, merged, reserve_port, run, scratch_dir, within,
 };
 use tokio::time::sleep;
 
 const JOBS: usize = 2000;
 const JOBS_A_RUN: usize = 20;
+/// Of a first job and a sized matrix. Their jobs count among the `JOBS`.
+const STAGED_RUNS: usize = 20;
+const MATRIX: [&str; 4] = ["linux/large", "linux/large", "linux/cpu=2", "both/cpu=4/memory=8GB"];
+const FORK: &str = "of a fork";
 const RUN_EVERY: Duration = Duration::from_secs(2);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 const LONGEST_RECOVERY: Duration = Duration::from_mins(20);
@@ -42,6 +46,7 @@ struct Stack {
     webhook: RefCell<Process>,
     webhook_address: SocketAddr,
     database: Database,
+    _storage: Storage,
     history: RefCell<Process>,
     /// Of agents, webhooks, API servers and histories.
     kills: [Cell<u32>; 4],
@@ -51,12 +56,19 @@ impl Stack {
     async fn start() -> Self {
         let setup = World::setup().on(&Cluster::private(&[]).await).unlimited().with_history();
         let setup = setup.timing("auditInterval", "10s").timing("configWait", "10s");
-        let world = setup.start().await;
+        let chart = json!({"createPriorityClass": true});
+        let world = setup
+            .value("headroom", chart)
+            .value("caches", json!({"snapshots": true}))
+            .start()
+            .await;
+        let storage = Storage::start(&world).await;
         world.github.set_quirks(|quirks| quirks.busy_lags = Duration::from_secs(25));
         world.github.add_repo(&format!("{FIREWALLED}/api"));
         for (name, labels) in SETS {
             let url = format!("https://github.com/{}", organization(name));
             let spec = json!({"githubConfigUrl": url, "labels": labels, "maxRunners": 40, "scaleDownDelay": "5s"});
+            let spec = merged(spec, equipment(name));
             match name {
                 BOTH | LISTENER => _ = world.add_listening_set(name, spec).await,
                 _ => world.add_set(name, spec).await,
@@ -69,6 +81,7 @@ impl Stack {
         Self {
             history: RefCell::new(Process::spawn("history", history)),
             database,
+            _storage: storage,
             agents: RefCell::new(vec![world.agent(), world.start_agent().await]),
             webhook: RefCell::new(start_webhook(&world, webhook_address)),
             kills: Default::default(),
@@ -133,6 +146,29 @@ impl Stack {
     }
 }
 
+fn equipment(set: &str) -> Value {
+    let cache = json!({"name": "tools", "path": "/tools", "size": "1Gi", "mode": "reuse"});
+    let writers = Vec::from_iter((0..10).map(|number| format!("acme/repo-{number}")));
+    let cache = match set {
+        "plain" => cache,
+        BOTH => merged(cache, json!({"mode": "snapshot", "repositories": writers})),
+        _ => return json!({}),
+    };
+    let sizes = json!({"named": {"large": {"cpu": 8}}, "max": {"cpu": 4, "memory": "8Gi"}});
+    json!({"headroom": {"min": 1, "max": 10}, "sizes": sizes, "caches": [cache]})
+}
+
+/// The history has a volume too.
+async fn cache_volumes(world: &World) -> Vec<Value> {
+    let mut volumes = world.list(VOLUMES).await;
+    volumes.retain(|volume| volume["metadata"]["labels"]["startline.dev/cache"].is_string());
+    volumes
+}
+
+fn is_placeholder(pod: &str) -> bool {
+    pod.contains("-headroom-")
+}
+
 fn organization(set: &str) -> &'static str {
     if set == LISTENER { FIREWALLED } else { "acme" }
 }
@@ -152,7 +188,13 @@ fn pods_a_job(world: &World) -> [f64; 3] {
         [LISTENER, BOTH].iter().position(|it| set.starts_with(it)).map_or(0, |it| it + 1)
     };
     let (mut pods, mut jobs) = ([0.0; 3], [0.0; 3]);
-    world.node.journal().created().iter().for_each(|pod| pods[kind(pod)] += 1.0);
+    world
+        .node
+        .journal()
+        .created()
+        .iter()
+        .filter(|pod| !is_placeholder(pod))
+        .for_each(|pod| pods[kind(pod)] += 1.0);
     world.github.jobs().iter().for_each(|job| jobs[kind(&job.spec.labels[0])] += 1.0);
     [0, 1, 2].map(|kind| pods[kind] / jobs[kind])
 }
@@ -173,18 +215,77 @@ fn drop_one_delivery_in_ten(world: &World, mut random: Rng) {
 }
 
 async fn queue_the_jobs(world: &World, mut random: Rng) {
-    for _ in 0..JOBS / JOBS_A_RUN {
+    for _ in 0..(JOBS - STAGED_RUNS * (1 + MATRIX.len())) / JOBS_A_RUN {
         let (repository, mut runs) = (random.u8(0..10), HashMap::new());
+        let (trigger, name) = if random.u8(..8) == 0 {
+            (Trigger::ForkPullRequest, FORK)
+        } else {
+            (Trigger::Push, "build")
+        };
         for _ in 0..JOBS_A_RUN {
             let (set, labels) = random.choice(SETS).unwrap();
-            let start_run =
-                |owner: &&str| world.github.start_run(&format!("{owner}/repo-{repository}"));
+            let start_run = |owner: &&str| {
+                world.github.start_run_by(&format!("{owner}/repo-{repository}"), trigger)
+            };
             let run = *runs.entry(organization(set)).or_insert_with_key(start_run);
             let duration = Duration::from_millis(random.u64(500..5_000));
-            world.github.add_job(run, JobSpec::new(labels).lasting(duration));
+            world.github.add_job(run, JobSpec::new(labels).named(name).lasting(duration));
         }
         sleep(RUN_EVERY).await;
     }
+}
+
+async fn queue_the_staged_runs(world: &World) {
+    let job = |label| JobSpec::new(&[label]).lasting(Duration::from_secs(3));
+    let play = async |number: u32| {
+        sleep(RUN_EVERY * 5 * number).await;
+        let run = world.github.start_run("acme/staged");
+        let first = world.github.add_job(run, job("linux"));
+        within(LONGEST_RECOVERY, "a first job", async || world.github.job(first).conclusion).await;
+        MATRIX.into_iter().for_each(|label| _ = world.github.add_job(run, job(label)));
+    };
+    futures::future::join_all((0..STAGED_RUNS as u32).map(play)).await;
+}
+
+/// Then it takes the headroom and the caches away, and sees the agent delete the rest.
+async fn nothing_is_left_over(world: &World) {
+    within(LONGEST_RECOVERY, "only `min` placeholders and free volumes", async || {
+        let (pods, volumes) = (world.pods().await, cache_volumes(world).await);
+        let in_use = volumes
+            .iter()
+            .filter(|it| it["metadata"]["annotations"]["startline.dev/pod"].is_string());
+        let left = (pods.len(), in_use.count(), volumes.len(), world.list(SNAPSHOTS).await.len());
+        let is_tidy =
+            matches!(left, (2, 0, ..=20, 1..=2)) && pods.iter().all(|pod| is_placeholder(pod));
+        if is_tidy { Ok(()) } else { Err(left) }
+    })
+    .await;
+    for set in ["plain", BOTH] {
+        world.patch("scalesets", set, &json!({"spec": {"headroom": null, "caches": null}})).await;
+    }
+    within(LONGEST_RECOVERY, "the rest to go", async || {
+        world.pods().await.len()
+            + cache_volumes(world).await.len()
+            + world.list(SNAPSHOTS).await.len()
+            == 0
+    })
+    .await;
+}
+
+fn no_volume_followed_a_fork(world: &World) {
+    let (journal, jobs) = (world.node.journal(), world.github.jobs());
+    let forks = Vec::from_iter(
+        jobs.iter().filter(|job| job.spec.name == FORK).filter_map(|job| job.runner_name.as_ref()),
+    );
+    let handed_on =
+        Vec::from_iter(journal.caches.values().flat_map(|pods| pods.iter().rev().skip(1)));
+    assert!(!handed_on.is_empty() && handed_on.iter().all(|(pod, _)| !forks.contains(&pod)));
+    let placeholders = journal.created().iter().filter(|pod| is_placeholder(pod)).count();
+    println!(
+        "{} volumes went on to another pod {} times, and never after a fork's job. There were {placeholders} placeholders.",
+        journal.caches.len(),
+        handed_on.len()
+    );
 }
 
 async fn all_jobs_end(world: &World) {
@@ -196,17 +297,23 @@ async fn all_jobs_end(world: &World) {
     .await;
 }
 
-/// For each repository: how many jobs there were, and how many of them failed.
+/// How many jobs there were, and how many of them failed, for each repository with a webhook. The
+/// others count together, since an agent that dies can take a job's names with it.
 async fn history_agrees_with_github(stack: &Stack) {
-    let mut expected = BTreeMap::new();
-    for job in stack.world.github.jobs() {
-        let [jobs, failed] = expected.entry(job.repo).or_insert([0, 0]);
-        *jobs += 1;
-        *failed += i64::from(job.conclusion != Some("success"));
-    }
+    let sums = |lines: Vec<(String, [i64; 2])>| {
+        let mut sums = BTreeMap::<_, [i64; 2]>::new();
+        for (repository, [jobs, failed]) in lines {
+            let has_webhook = repository.starts_with("acme/");
+            let sum = sums.entry(has_webhook.then_some(repository)).or_default();
+            *sum = [sum[0] + jobs, sum[1] + failed];
+        }
+        sums
+    };
+    let counted = |job: Job| (job.repo, [1, i64::from(job.conclusion != Some("success"))]);
+    let expected = sums(stack.world.github.jobs().into_iter().map(counted).collect());
     // A second one, to read with, since the first may just be starting.
     let reader = History::start(&stack.world.install, &stack.database).await;
-    let usage = within(Duration::from_mins(6), "the history to agree with GitHub", async || {
+    let usage = within(LONGEST_RECOVERY, "the history to agree with GitHub", async || {
         let usage = reader.json("/api/usage").await;
         let line = |it: &Value| {
             (
@@ -214,7 +321,7 @@ async fn history_agrees_with_github(stack: &Stack) {
                 ["jobs", "failed"].map(|field| it[field].as_i64().unwrap()),
             )
         };
-        let found = BTreeMap::from_iter(usage["lines"].as_array().unwrap().iter().map(line));
+        let found = sums(usage["lines"].as_array().unwrap().iter().map(line).collect());
         if found == expected {
             Ok(usage)
         } else {
@@ -222,13 +329,15 @@ async fn history_agrees_with_github(stack: &Stack) {
         }
     })
     .await;
+    let unnamed = usage["lines"].as_array().unwrap().iter().find(|it| it["name"] == "(unknown)");
+    let unnamed = unnamed.and_then(|line| line["jobs"].as_i64()).unwrap_or(0);
     let seconds =
         |job: &Job| job.completed_at.unwrap().as_second() - job.started_at.unwrap().as_second();
     let ran = stack.world.github.jobs().iter().map(seconds).sum::<i64>() as f64 / 60.0;
     let held =
         usage["total"]["minutes"].as_f64().unwrap() - usage["idle"]["minutes"].as_f64().unwrap();
     println!(
-        "The history has all {} jobs. They held their pods for {held:.1} minutes, and ran for {ran:.1}.",
+        "The history has all {} jobs, {unnamed} of them without their repository. They held their pods for {held:.1} minutes, and ran for {ran:.1}.",
         usage["total"]["jobs"]
     );
 }
@@ -246,7 +355,10 @@ async fn no_job_is_lost_and_none_is_killed() {
     fail_one_service_call_in_fifty(world, random.fork());
 
     let trial = async {
-        let queueing = queue_the_jobs(world, random.fork());
+        let queueing = futures::future::join(
+            queue_the_jobs(world, random.fork()),
+            queue_the_staged_runs(world),
+        );
         tokio::select! {
             () = async { queueing.await; all_jobs_end(world).await } => {}
             () = stack.sabotage(random.fork()) => {}
@@ -254,7 +366,7 @@ async fn no_job_is_lost_and_none_is_killed() {
         println!("Every job had ended after {:.0?}.", began.elapsed());
         // The sabotage may have been cut short between a kill and the restart.
         world.cluster.restart_api_server().await;
-        within(LONGEST_RECOVERY, "the pods to go", async || world.pods().await.is_empty()).await;
+        nothing_is_left_over(world).await;
         world.at_rest().await;
         history_agrees_with_github(&stack).await;
     };
@@ -266,7 +378,10 @@ async fn no_job_is_lost_and_none_is_killed() {
 
     let jobs = world.github.jobs();
     let succeeded = jobs.iter().filter(|job| job.conclusion == Some("success") && !job.killed);
-    let (succeeded, pods) = (succeeded.count(), world.node.journal().created().len());
+    let (succeeded, pods) = (
+        succeeded.count(),
+        world.node.journal().created().iter().filter(|it| !is_placeholder(it)).count(),
+    );
     let [agents, webhooks, api_servers, histories] = stack.kills.each_ref().map(Cell::get);
     println!(
         "{succeeded} of {JOBS} jobs succeeded on {pods} pods, and the last pod had gone after {:.0?}. \
@@ -278,5 +393,6 @@ async fn no_job_is_lost_and_none_is_killed() {
     println!(
         "Pods a job: {webhook:.3} with the webhook, {listener:.3} with the listener, {both:.3} with both."
     );
+    no_volume_followed_a_fork(world);
     assert_eq!(succeeded, JOBS);
 }

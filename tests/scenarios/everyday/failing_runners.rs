@@ -94,19 +94,12 @@ async fn a_pod_waits_for_its_node_however_long_that_takes() {
 #[tokio::test]
 async fn a_quota_is_named_and_costs_no_job_and_no_registration() {
     let world = World::new().await;
-    let (metadata, spec) = (json!({"name": "two-pods"}), json!({"hard": {"pods": "2"}}));
-    let quota =
-        json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec});
-    world.apply(&quota).await;
-    eventually("the quota to count", async || {
-        world.get("resourcequotas", "two-pods").await.unwrap()["status"]["used"].is_object()
-    })
-    .await;
+    world.limit_to("pods", 2).await;
     world.add_set("linux", json!({})).await;
     let long = world.queue_many(2, JobSpec::new(&["linux"]));
     let short = world.queue_many(3, short_job());
 
-    assert_says(&world.problem("linux", "Scaling", "QuotaExceeded").await, &["two-pods"]);
+    assert_says(&world.problem("linux", "Scaling", "QuotaExceeded").await, &["few-pods"]);
     world.all_running(&long).await;
     world.finish(&long);
 

@@ -1,7 +1,7 @@
 //! Sets that hear of their jobs only from GitHub's scale-set service.
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use startline_github_double::{Fault, Github, Group, JobSpec, Options, Proxy};
 use startline_harness::{Link, World, eventually};
 
@@ -35,10 +35,12 @@ async fn each_job_gets_one_pod_that_is_labelled_with_it_and_counted() {
         world.at_rest().await;
         assert_eq!(world.node.journal().created().len(), 3);
         assert!(world.github.calls_to("POST", "generate-jitconfig").is_empty());
-        assert!(
-            world.list("scaletargets").await.is_empty()
-                && world.github.scale_sets()[0].unacknowledged.is_empty()
-        );
+        assert!(world.github.scale_sets()[0].unacknowledged.is_empty());
+        // Records of the jobs, which are no demand.
+        let targets = world.list("scaletargets").await;
+        let is_record =
+            |it: &&Value| ["pod", "completed"].iter().all(|f| it["spec"][f].is_object());
+        assert_eq!((targets.len(), targets.iter().filter(is_record).count()), (3, 3));
     })
     .await;
 }

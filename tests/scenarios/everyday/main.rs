@@ -4,12 +4,14 @@
 //! was used twice, that the chart's Roles were enough, and that no log holds a secret.
 
 mod agent;
+mod caches;
 mod configuration;
 mod crashes;
 mod credentials;
 mod events;
 mod failing_runners;
 mod github;
+mod headroom;
 mod installs;
 mod job_pods;
 mod leases;
@@ -23,6 +25,7 @@ mod refusals;
 mod restoring;
 mod restrictions;
 mod retiring;
+mod sizes;
 mod status;
 mod team_changes;
 mod teams;

@@ -183,6 +183,7 @@ async fn is_named_and_recovers(site: &Site, write: Write, answer: Answer) {
         _ if reason == "QuotaExceeded" => "Scaling",
         Harm::Starts => "Ready",
         Harm::Listening => "Listening",
+        Harm::Spare => "Configured",
         Harm::Drains => "DrainsGuarded",
         Harm::Upkeep | Harm::Agent => "Maintained",
     };

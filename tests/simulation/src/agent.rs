@@ -14,6 +14,7 @@ use crate::{
     lasting::{Failure, Victim},
     limits::Endpoint,
     listener::Listener,
+    spares::{Making, origin},
     world::{NAMESPACE, World},
 };
 
@@ -24,6 +25,8 @@ pub enum Watch {
     Targets,
     Pods,
     Budgets,
+    Volumes,
+    Snapshots,
 }
 
 #[derive(Default)]
@@ -41,7 +44,7 @@ pub struct Agent {
     /// Counts crashes. What an earlier life began has no effect on a later one.
     life: u64,
     /// Each watch keeps its own order, but not that among watches.
-    shown_until: [Timestamp; 5],
+    shown_until: [Timestamp; 7],
     alarms: BTreeSet<Timestamp>,
     names_given: BTreeSet<RunnerName>,
     /// The registration whose config it holds for each runner.
@@ -66,6 +69,10 @@ impl World {
             handle(Event::TargetApplied { target, version: version.clone() })
         });
         cluster.claims.values().for_each(|claim| handle(Event::ClaimApplied(claim.clone())));
+        let spares = &self.spares;
+        spares.placeholders.values().for_each(|it| handle(Event::PlaceholderApplied(it.clone())));
+        spares.volumes.values().for_each(|(it, _)| handle(Event::VolumeApplied(it.clone())));
+        spares.snapshots.values().for_each(|(it, _)| handle(Event::SnapshotApplied(it.clone())));
         self.agent.planner = Some(planner);
         self.reconcile();
     }
@@ -225,7 +232,39 @@ impl World {
                 self.call(lasting, delete, |_| Outcome::TargetDeleted(job));
             }
             Step::Runner { key, name, action } => self.act(key, name, action, lasting),
+            Step::Spare { key, name, write } => {
+                let (id, made, making) =
+                    ((key.clone(), name.clone()), write.clone(), self.making(&key));
+                let apply = move |world: &mut Self| world.write_spare(id, made, making);
+                self.call(lasting, apply, |result| Outcome::SpareWritten {
+                    key,
+                    name,
+                    write,
+                    result,
+                });
+            }
+            Step::ReadOrigin { key, run, ticket, .. } => {
+                let (via, id) = (ticket.clone(), run.id);
+                let read =
+                    move |world: &mut Self| world.admit(&via, Endpoint::Read).map(|()| origin(id));
+                self.call(lasting, read, |result| Outcome::OriginRead { key, run, ticket, result });
+            }
+            Step::ReadForecast => {
+                let read = sure(|world| world.spares.forecast.clone());
+                self.call(lasting, read, |text| Outcome::ForecastRead(text.ok()));
+            }
+            Step::WriteForecast { text, .. } => {
+                let write = sure(|world| world.spares.forecast = text);
+                self.call(lasting, write, |it| Outcome::ForecastWritten { done: it.is_ok() });
+            }
         }
+    }
+
+    fn making(&self, key: &SetKey) -> Option<Making> {
+        let planner = self.agent.planner.as_ref()?;
+        let policy = self.cluster.sets.get(planner.holder(key)?)?.policy.as_ref().ok()?;
+        let (template, caches) = (policy.template.clone(), policy.caches.clone());
+        Some(Making { claim_uid: planner.claim(key)?.uid.clone(), template, caches })
     }
 
     fn check(&mut self, key: SetKey, asks_github: bool, lasting: Option<Failure>) {
@@ -257,8 +296,12 @@ impl World {
     fn act(&mut self, key: SetKey, name: RunnerName, action: Action, lasting: Option<Failure>) {
         let (runner, of) = (name.clone(), key.clone());
         let done = move |result| Outcome::Runner { key: of, name: runner, result };
+        let planner = self.agent.planner.as_ref();
+        let runs_on = planner.and_then(|planner| planner.runs_on(&key, &name)).cloned();
         match action {
             Action::Create { set, .. } => {
+                let volumes = planner.iter().flat_map(|planner| planner.volumes_of(&key, &name));
+                let volumes = Vec::from_iter(volumes.map(|(_, volume)| volume));
                 if self.agent.names_given.insert(name.clone())
                     && self.cluster.names_used.contains(&name)
                 {
@@ -266,7 +309,8 @@ impl World {
                 }
                 let policy = self.cluster.sets.get(&set).and_then(|set| set.policy.as_ref().ok());
                 let template = policy.map(|policy| policy.template.clone()).unwrap_or_default();
-                let create = sure(|world| world.create_pod(key, name, template));
+                let shape = (template, runs_on, volumes);
+                let create = sure(|world| world.create_pod(key, name, shape));
                 self.call(lasting, create, |result| match result {
                     Ok(pod) if is_gated(&pod.state) => done(Done::CreatedBehindGate(pod.uid)),
                     result => done(Done::Created(result.map(|pod| pod.uid))),
@@ -280,7 +324,7 @@ impl World {
                 let (via, life) = (permit.clone(), self.agent.life);
                 let register = move |world: &mut Self| {
                     world.admit(&via, Endpoint::Register)?;
-                    let id = world.github.register(&name, &key, via.scale_set());
+                    let id = world.github.register(&name, &key, (via.scale_set(), runs_on));
                     world.agent.configs.extend((world.agent.life == life).then_some((name, id)));
                     Ok(Registration::new(id))
                 };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use startline_model::{
-    Fact, JobRef, Reading, Record, RunnerName, SetKey, Stored, Target,
+    EndCause, Fact, JobRef, PodRecord, Reading, Record, RunnerName, SetKey, Stored, Target,
     routing::{Route, destinations},
     schedule::Bounds,
 };
@@ -12,7 +12,7 @@ use startline_planner::{Claim, ClaimRecord, ClaimWrite, Event, Grace, Set};
 use crate::{
     agent::Watch,
     kubelet::Machine,
-    world::{NAMESPACE, World},
+    world::{HOST, NAMESPACE, World},
 };
 
 #[derive(Default)]
@@ -70,6 +70,26 @@ impl World {
             target.stored.stages.insert(fact.stage, self.now);
         }
         target.record.reading = reading.or(target.record.reading);
+        self.put_target(target);
+    }
+
+    /// What the agent's `Records` do once a runner has ended, unless a crash comes between.
+    pub fn record_pod(&mut self, job: u64, cause: Option<EndCause>) {
+        let job = JobRef { host: HOST.into(), id: job };
+        let is_lost = self.fault("pods that were never recorded", 2.0);
+        self.after(0.0..=5.0, move |world| {
+            let Some((target, _)) = world.cluster.targets.get(&job).filter(|_| !is_lost) else {
+                return;
+            };
+            let mut target = target.clone();
+            target.record.pod = Some(PodRecord { cause, ..PodRecord::default() }.into());
+            world.put_target(target);
+        });
+    }
+
+    fn put_target(&mut self, target: Target) {
+        let job = &target.record.job_ref();
+        let before = self.cluster.targets.get(job).map(|(target, _)| target);
         let target = Target::new(target.record, target.stored);
         if before != Some(&target) {
             self.say(format_args!("target {job} is {:?}", target.record.phase()));
@@ -126,6 +146,7 @@ impl World {
         self.cluster.claims.remove(&claim.key);
         self.excuse_registrations(&claim.id());
         self.put_budget(claim.key.clone(), None);
+        self.collect_spares(&claim.key);
         let owned = self.cluster.pods.keys().filter(|name| *name.claim() == claim.id());
         for name in owned.cloned().collect::<Vec<_>>() {
             self.delete_pod(&name, Grace::Guarded);

@@ -9,8 +9,10 @@ use startline_model::{
 use startline_sweeper::deliveries::Entry;
 
 use crate::{
+    equipped::TOO_LARGE,
     limits::Account,
     service::Sources,
+    workflows::Stages,
     world::{HOST, World},
 };
 
@@ -24,6 +26,24 @@ const OFFER_LIFETIME: f64 = 60.0;
 pub struct JobSpec {
     pub repository: &'static str,
     pub labels: Labels,
+    /// The number of its workflow.
+    pub workflow: usize,
+    /// About how many seconds it runs, and a seed for how many exactly, so that every policy meets
+    /// the same jobs. Without them, it is left to chance.
+    pub length: Option<(f64, u64)>,
+    pub fails: bool,
+}
+
+impl JobSpec {
+    pub fn new(repository: &'static str, labels: &[&str]) -> Self {
+        Self {
+            repository,
+            labels: labels.iter().collect(),
+            workflow: 0,
+            length: None,
+            fails: false,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -32,6 +52,7 @@ pub struct JobState {
     pub run: u64,
     pub queued: Timestamp,
     pub status: &'static str,
+    pub conclusion: Option<&'static str>,
     pub runner: Option<(RunnerName, Timestamp)>,
 }
 
@@ -39,6 +60,8 @@ pub struct Runner {
     id: u64,
     key: SetKey,
     scale_set: Option<u64>,
+    /// In place of its set's.
+    labels: Option<Labels>,
     pub online: bool,
     /// The job that it was offered, or runs.
     job: Option<u64>,
@@ -50,6 +73,8 @@ pub struct Runner {
 pub struct Github {
     pub jobs: BTreeMap<u64, JobState>,
     pub jobs_to_come: usize,
+    /// The runs in stages: how many jobs of the present one are open, and what follows.
+    pub staged: BTreeMap<u64, (usize, Stages)>,
     pub open: BTreeSet<u64>,
     /// The queued jobs that a runner may be given.
     pub takeable: BTreeSet<u64>,
@@ -71,6 +96,8 @@ impl Github {
             id,
             run_id: Some(job.run),
             status: Some(job.status.into()),
+            conclusion: job.conclusion.map(Into::into),
+            workflow_name: Some(job.spec.workflow.to_string()),
             labels: Some(job.spec.labels.as_slice().into()),
             runner_name: job.runner.as_ref().map(|(name, _)| name.to_string()),
             started_at: job.runner.as_ref().map(|(_, started)| *started),
@@ -79,11 +106,24 @@ impl Github {
     }
 
     /// A name that is taken is freed first, as the real client does after a 409.
-    pub fn register(&mut self, name: &RunnerName, key: &SetKey, scale_set: Option<u64>) -> u64 {
+    pub fn register(
+        &mut self,
+        name: &RunnerName,
+        key: &SetKey,
+        (scale_set, labels): (Option<u64>, Option<Labels>),
+    ) -> u64 {
         let id = self.new_id();
         self.runners.insert(
             name.clone(),
-            Runner { id, key: key.clone(), scale_set, online: false, job: None, busy_from: None },
+            Runner {
+                id,
+                key: key.clone(),
+                scale_set,
+                labels,
+                online: false,
+                job: None,
+                busy_from: None,
+            },
         );
         id
     }
@@ -129,12 +169,26 @@ impl Runner {
 impl World {
     pub fn begin_run(&mut self, spec: &JobSpec, size: usize) {
         let run = self.github.new_id();
+        self.add_jobs(run, spec, size);
+    }
+
+    pub fn add_jobs(&mut self, run: u64, spec: &JobSpec, size: usize) {
         let [gated, held, cancelled] =
             [8.0, 8.0, 10.0].map(|it| !self.has_only_plain_jobs && self.chance(it));
-        for _ in 0..size {
+        for index in 0..size as u64 {
             let id = self.github.new_id();
-            let job =
-                JobState { spec: spec.clone(), run, queued: self.now, status: "", runner: None };
+            let spec = JobSpec {
+                length: spec.length.map(|(usual, seed)| (usual, seed ^ index)),
+                ..spec.clone()
+            };
+            let job = JobState {
+                spec: spec.clone(),
+                run,
+                queued: self.now,
+                status: "",
+                conclusion: None,
+                runner: None,
+            };
             self.github.jobs.insert(id, job);
             self.github.open.insert(id);
             self.github.jobs_to_come -= 1;
@@ -145,7 +199,8 @@ impl World {
             self.announce(id, if gated { "waiting" } else { "queued" });
             let wait = if gated || held { 60.0..=1200.0 } else { 0.0..=1.0 };
             self.after(wait, move |world| world.release(id));
-            if cancelled || spec.labels.contains("ubuntu-latest") {
+            if cancelled || spec.labels.contains("ubuntu-latest") || spec.labels.contains(TOO_LARGE)
+            {
                 self.after(0.0..=120.0, move |world| {
                     if world.github.jobs[&id].runner.is_none() {
                         world.end_job(id, "jobs cancelled or run elsewhere");
@@ -175,9 +230,13 @@ impl World {
 
     /// Whether a runner of this set could run the job.
     pub fn covers(&self, key: &SetKey, id: u64) -> bool {
+        self.covers_with(key, None, id)
+    }
+
+    fn covers_with(&self, key: &SetKey, own: Option<&Labels>, id: u64) -> bool {
         let (route, group, _) = &self.cluster.kinds[key];
-        let JobSpec { repository, labels } = &self.github.jobs[&id].spec;
-        route.labels.cover(labels)
+        let JobSpec { repository, labels, .. } = &self.github.jobs[&id].spec;
+        own.unwrap_or(&route.labels).cover(labels)
             && group.is_some() == (*repository == RESTRICTED_REPOSITORY)
             && route.url.covers(HOST, &Job { repository: (*repository).into(), ..Job::default() })
     }
@@ -195,8 +254,10 @@ impl World {
         }
         for (name, key, scale_set) in idle {
             let takes_oldest = self.is_uneventful || self.rng.bool();
-            let covers =
-                |id: &&u64| self.service.allows(scale_set, **id) && self.covers(&key, **id);
+            let own = self.github.runners[&name].labels.as_ref();
+            let covers = |id: &&u64| {
+                self.service.allows(scale_set, **id) && self.covers_with(&key, own, **id)
+            };
             let mut jobs = self.github.takeable.iter().filter(covers);
             let Some(&id) = (if takes_oldest { jobs.next() } else { jobs.next_back() }) else {
                 continue;
@@ -241,8 +302,17 @@ impl World {
         if let Some((name, _)) = &self.github.jobs[&id].runner {
             self.github.runners.remove(name);
         }
+        let job = self.github.jobs.get_mut(&id).expect("a job");
+        let conclusion = match how {
+            "jobs run" if !job.spec.fails => "success",
+            _ if job.runner.is_some() => "failure",
+            _ => "cancelled",
+        };
+        job.conclusion = Some(conclusion);
+        let run = job.run;
         self.announce(id, "completed");
         self.release_assignment(id);
+        self.job_of_run_ended(run, conclusion == "success");
     }
 
     fn announce(&mut self, id: u64, status: &'static str) {

@@ -201,7 +201,7 @@ impl World {
         label: &str,
         size: usize,
     ) {
-        let spec = JobSpec { repository, labels: [label].iter().collect() };
+        let spec = JobSpec::new(repository, &[label]);
         self.github.jobs_to_come += size;
         self.at(time, move |world| world.begin_run(&spec, size));
     }

@@ -1,16 +1,19 @@
 //! Pods and the runners in them, with the promises that only a node can check.
 
 use startline_model::{
-    Problem, Reason, RunnerName, SetKey,
+    EndCause, Labels, Problem, Reason, RunnerName, SetKey,
     runner_log::{Ending, RunnerLog},
 };
 use startline_planner::{Change, Disruption, Effect, Event, Exit, Grace, Pod, PodState};
 
-use crate::{agent::Watch, world::World};
+use crate::{agent::Watch, equipped::TOO_LARGE, nodes::Tenant, world::World};
 
 pub struct Machine {
     pub pod: Pod,
     has_node: bool,
+    has_volumes: bool,
+    /// The job that it began, until the pod is recorded on its target.
+    unrecorded: Option<u64>,
     /// The id of the registration whose config is in its Secret.
     config: Option<u64>,
     /// The job that its runner runs, or is acquiring. The guard holds the pod for either.
@@ -38,13 +41,26 @@ impl Machine {
 }
 
 impl World {
-    pub fn create_pod(&mut self, key: SetKey, name: RunnerName, template: String) -> Pod {
+    pub fn create_pod(
+        &mut self,
+        key: SetKey,
+        name: RunnerName,
+        (template, runs_on, volumes): (String, Option<Labels>, Vec<String>),
+    ) -> Pod {
         if let Some(machine) = self.cluster.pods.get(&name) {
             return machine.pod.clone();
         }
         self.note("pods", format_args!("{name}"));
         self.cluster.names_used.insert(name.clone());
+        match &runs_on {
+            Some(labels) if labels.contains(TOO_LARGE) => {
+                self.break_promise(format!("{name} is too large"))
+            }
+            Some(_) => self.tally.count("pods with a size"),
+            None => {}
+        }
         let pod = Pod {
+            runs_on,
             scale_set: None,
             key: key.clone(),
             name: name.clone(),
@@ -65,6 +81,8 @@ impl World {
         let machine = Machine {
             pod,
             has_node: false,
+            has_volumes: self.mount(&name, volumes),
+            unrecorded: None,
             config: None,
             job: None,
             names_its_job: false,
@@ -85,16 +103,21 @@ impl World {
         };
         self.edit_pod(&name, |machine| machine.pod.state = state);
         let created = self.cluster.pods[&name].pod.clone();
-        self.after(wait, move |world| {
-            world.edit_pod(&name, |machine| {
-                machine.has_node = true;
-                if matches!(machine.pod.state, PodState::Gated(_) | PodState::Unschedulable(_)) {
-                    machine.pod.state = PodState::Starting;
-                }
-            });
-            world.boot(name);
-        });
+        match self.nodes {
+            Some(_) => self.ask_for_node(Tenant::Runner(name)),
+            None => self.after(wait, move |world| world.start_on_node(name)),
+        }
         created
+    }
+
+    pub fn start_on_node(&mut self, name: RunnerName) {
+        self.edit_pod(&name, |machine| {
+            machine.has_node = true;
+            if matches!(machine.pod.state, PodState::Gated(_) | PodState::Unschedulable(_)) {
+                machine.pod.state = PodState::Starting;
+            }
+        });
+        self.boot(name);
     }
 
     fn check_caps(&mut self, key: &SetKey) {
@@ -123,7 +146,11 @@ impl World {
 
     fn boot(&mut self, name: RunnerName) {
         let can_start = |m: &&Machine| {
-            m.has_node && m.is_live() && !m.is_silent && m.pod.state != PodState::Running
+            m.has_node
+                && m.has_volumes
+                && m.is_live()
+                && !m.is_silent
+                && m.pod.state != PodState::Running
         };
         let Some(id) = self.cluster.pods.get(&name).filter(can_start).and_then(|m| m.config) else {
             return;
@@ -149,7 +176,7 @@ impl World {
             return self.let_offer_expire(name, id);
         };
         machine.job = Some(id);
-        let takes = if self.chance(5.0) { 5.0..=50.0 } else { 0.1..=1.0 };
+        let takes = if self.nodes.is_none() && self.chance(5.0) { 5.0..=50.0 } else { 0.1..=1.0 };
         self.after(takes, move |world| {
             if world.has_job(&name, id) && world.acquire(&name, id) {
                 return world.run_job(name, id);
@@ -161,15 +188,27 @@ impl World {
     }
 
     fn run_job(&mut self, name: RunnerName, id: u64) {
-        let logged = |machine: &mut Machine| machine.log.ending = Some(Ending::RanJob);
-        self.cluster.pods.entry(name.clone()).and_modify(logged);
-        let length = if self.chance(10.0) { 300.0..=2400.0 } else { 1.0..=200.0 };
+        let began =
+            |it: &mut Machine| (it.log.ending, it.unrecorded) = (Some(Ending::RanJob), Some(id));
+        self.cluster.pods.entry(name.clone()).and_modify(began);
+        let now = self.now;
+        self.nodes.iter_mut().for_each(|it| it.end_idle_time(&Tenant::Runner(name.clone()), now));
+        self.begin_writing(&name, self.github.jobs[&id].run);
+        let exactly =
+            |(usual, seed): (f64, u64)| usual * (0.8 + 0.4 * fastrand::Rng::with_seed(seed).f64());
+        let seconds = self.github.jobs[&id].spec.length.map(exactly);
+        let length = match seconds {
+            Some(seconds) => seconds..=seconds,
+            None if self.chance(10.0) => 300.0..=2400.0,
+            None => 1.0..=200.0,
+        };
         self.after(length, move |world| {
             if !world.has_job(&name, id) {
                 return;
             }
             let hangs = world.fault("runners that hang after their job", 1.0);
             world.cluster.pods.entry(name.clone()).and_modify(|m| (m.job, m.hangs) = (None, hangs));
+            world.end_writing(&name);
             world.end_job(id, "jobs run");
             if !hangs {
                 world.after(0.0..=3.0, move |world| world.exit(&name, Some(Ending::RanJob)));
@@ -209,6 +248,7 @@ impl World {
 
     fn end_container(&mut self, name: &RunnerName, code: i32, ending: Option<Ending>) {
         let exit = Exit { code: Some(code), cause: "Completed".into() };
+        self.record_end(name, (ending != Some(Ending::RanJob)).then_some(EndCause::NodeReclaimed));
         let log = RunnerLog { ending, has_exited: true };
         let is_deleted = self.cluster.pods[name].pod.deleting.is_some();
         if is_deleted && self.fault("sidecars that ignore SIGTERM", 5.0) {
@@ -218,6 +258,13 @@ impl World {
         self.edit_pod(name, |m| (m.pod.state, m.log) = (PodState::Ended(exit), log));
         if is_deleted {
             self.remove_pod(name);
+        }
+    }
+
+    fn record_end(&mut self, name: &RunnerName, cause: Option<EndCause>) {
+        let job = self.cluster.pods.get_mut(name).and_then(|machine| machine.unrecorded.take());
+        if let Some(job) = job.filter(|_| self.is_equipped) {
+            self.record_pod(job, cause);
         }
     }
 
@@ -353,6 +400,9 @@ impl World {
     }
 
     fn remove_pod(&mut self, name: &RunnerName) {
+        self.record_end(name, Some(EndCause::PodVanished));
+        self.leave_node(&Tenant::Runner(name.clone()));
+        self.unmount(name);
         if let Some(Machine { pod, .. }) = self.cluster.pods.remove(name) {
             self.say(format_args!("pod {name} is gone"));
             self.show(Watch::Pods, move |planner, now| {

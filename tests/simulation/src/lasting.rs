@@ -23,6 +23,13 @@ pub const CALLS: [ApiCall; 14] = [
     ApiCall::Deregister,
     ApiCall::ListRunners,
 ];
+const SPARE_CALLS: [ApiCall; 5] = [
+    ApiCall::CreatePlaceholder,
+    ApiCall::DeletePlaceholder,
+    ApiCall::WriteVolume,
+    ApiCall::WriteSnapshot,
+    ApiCall::ReadOrigin,
+];
 /// In every error of such a fault, so that a report can be seen to quote it.
 pub const CAUSE: &str = "a lasting fault";
 /// The longest time from one failing check of a credential to the next, with its timeout.
@@ -72,7 +79,8 @@ pub struct LastingFault {
 impl World {
     /// Begins a fault of any kind, which ends within 20 minutes and before the calm.
     pub fn begin_lasting_fault(&mut self, key: SetKey) {
-        let call = CALLS[self.rng.usize(..CALLS.len())];
+        let calls = if self.is_equipped && self.rng.bool() { &SPARE_CALLS[..] } else { &CALLS };
+        let call = calls[self.rng.usize(..calls.len())];
         let is_of_credential = call.is_to_github() && self.rng.bool();
         let victim = if is_of_credential { Victim::Credential(0) } else { Victim::Set(key) };
         // Pods that are made and never answered for are beyond any cap while the watch lags.

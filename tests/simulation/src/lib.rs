@@ -6,16 +6,21 @@
 
 mod agent;
 mod cluster;
+mod equipped;
 mod github;
 mod isolation;
 mod kubelet;
 mod lasting;
 mod limits;
 mod listener;
+mod nodes;
 mod service;
+mod spares;
 mod story;
 mod sweeper;
 mod thrift;
+mod waits;
+mod workflows;
 mod world;
 
 use jiff::SignedDuration;
@@ -23,8 +28,12 @@ use jiff::SignedDuration;
 pub use isolation::Case;
 pub use service::Sources;
 pub use thrift::Thrift;
+pub use waits::{Day, Waits};
 use world::World;
 pub use world::narrate;
+
+/// The word for [`run_equipped`] on the command line.
+pub const EQUIPPED: &str = "equipped";
 
 /// What happened in a run, to show that the faults were really played.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,12 +67,23 @@ pub fn run(seed: u64, jobs: usize) -> Result<Tally, String> {
 pub fn run_with(seed: u64, jobs: usize, sources: Sources) -> Result<Tally, String> {
     let mut world = World::new(seed);
     world.sources = sources;
+    tell(world, seed, jobs, sources.name())
+}
+
+/// The same with headroom, sizes and caches in every set. One seed in three has listeners too.
+pub fn run_equipped(seed: u64, jobs: usize) -> Result<Tally, String> {
+    let mut world = World::new(seed);
+    world.is_equipped = true;
+    world.sources = if seed.is_multiple_of(3) { Sources::Both } else { Sources::Webhook };
+    tell(world, seed, jobs, EQUIPPED)
+}
+
+fn tell(mut world: World, seed: u64, jobs: usize, kind: &str) -> Result<Tally, String> {
     match play(&mut world, jobs) {
         Ok(()) => Ok(world.tally),
         Err(broken) => Err(format!(
-            "seed {seed}, at {:.0}: {broken}\nreplay it: cargo run -p startline-simulation -- {seed} {jobs} {}",
-            world.now,
-            sources.name()
+            "seed {seed}, at {:.0}: {broken}\nreplay it: cargo run -p startline-simulation -- {seed} {jobs} {kind}",
+            world.now
         )),
     }
 }
@@ -144,6 +164,33 @@ mod tests {
                 assert!(tally.get(fault) > 0, "no seed had {fault} with {sources:?}:\n{tally}");
             }
         }
+    }
+
+    #[test]
+    fn every_promise_holds_with_headroom_sizes_and_caches() {
+        let mut tally = Tally::default();
+        for seed in 0..18 {
+            tally.add(&run_equipped(seed, 200).unwrap_or_else(|broken| panic!("{broken}")));
+        }
+        for what in [
+            "agent crashes",
+            "jobs lost with their nodes",
+            "jobs with a restored volume",
+            "jobs with a reused volume",
+            "placeholders preempted",
+            "placeholders with a size",
+            "pods that were never recorded",
+            "pods with a size",
+            "volumes that never attach",
+        ] {
+            assert!(tally.get(what) > 0, "no seed had {what}:\n{tally}");
+        }
+    }
+
+    #[test]
+    fn headroom_gives_a_fixed_pools_wait_for_half_of_its_idle_time() {
+        let waits = Waits::measure(Day::Staged(100), SignedDuration::from_mins(1), 0..1).unwrap();
+        assert!(waits.meets_goal(), "{waits}");
     }
 
     #[test]

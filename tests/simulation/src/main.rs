@@ -1,20 +1,27 @@
-//! `soak` plays over a million jobs. `SEED JOBS [SOURCES]` plays one seed, and tells all that happens.
+//! `soak` plays over a million jobs. `waits` measures headroom. `SEED JOBS [KIND]` plays one seed, and tells all that happens.
 
 use std::{process::ExitCode, thread};
 
-use startline_simulation::{Case, Sources, Tally, Thrift, run, run_with};
+use jiff::SignedDuration;
+use startline_simulation::{
+    Case, Day, EQUIPPED, Sources, Tally, Thrift, Waits, run, run_equipped, run_with,
+};
 
 const SOAK: (u64, usize) = (2600, 500);
 /// How many of those seeds also play every lasting fault on its own.
 const ISOLATED: u64 = 20;
-/// How many are also played with the listener alone, and with both sources.
+/// How many are also played with the listener alone, with both sources, and with equipped sets.
 const LISTENING: u64 = 500;
-const USAGE: &str = "usage: startline-simulation soak | SEED JOBS [webhook | listener | both]";
+/// Tune the forecast on lower seeds, so that these can judge it.
+const JUDGED: std::ops::Range<u64> = 2000..2005;
+const USAGE: &str =
+    "usage: startline-simulation soak | waits | SEED JOBS [webhook | listener | both | equipped]";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let result = match &arguments[..] {
         [word] if word == "soak" => soak(),
+        [word] if word == "waits" => waits(),
         [seed, jobs] => replay(seed, jobs, Sources::Webhook.name()),
         [seed, jobs, sources] => replay(seed, jobs, sources),
         _ => Err(USAGE.into()),
@@ -35,9 +42,26 @@ fn replay(seed: &str, jobs: &str, sources: &str) -> Result<Tally, String> {
     let (Ok(seed), Ok(jobs)) = (seed.parse(), jobs.parse()) else {
         return Err("the seed and the number of jobs must be whole numbers".into());
     };
-    let sources = Sources::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(sources));
     startline_simulation::narrate();
+    if sources.eq_ignore_ascii_case(EQUIPPED) {
+        return run_equipped(seed, jobs);
+    }
+    let sources = Sources::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(sources));
     run_with(seed, jobs, sources.ok_or(USAGE)?)
+}
+
+fn waits() -> Result<Tally, String> {
+    for scale_down in [1, 10].map(SignedDuration::from_mins) {
+        println!(
+            "Empty nodes go after {scale_down:#}. Idle time and nodes are in pod-minutes a job.\n"
+        );
+        for thread in
+            Day::ALL.map(|day| thread::spawn(move || Waits::measure(day, scale_down, JUDGED)))
+        {
+            println!("{}", thread.join().expect("a day panicked")?);
+        }
+    }
+    Ok(Tally::default())
 }
 
 /// Goes on after a failure, so that one run names every bad seed.
@@ -49,7 +73,8 @@ fn soak() -> Result<Tally, String> {
             [Sources::Listener, Sources::Both].map(|sources| run_with(seed, jobs, sources))
         });
         let usual = (first..seeds).step_by(cores).map(|seed| run(seed, jobs));
-        Vec::from_iter(usual.chain(listening).chain(cases))
+        let equipped = (first..LISTENING).step_by(cores).map(|seed| run_equipped(seed, jobs));
+        Vec::from_iter(usual.chain(listening).chain(equipped).chain(cases))
     };
     println!("Pods a job: {}", Thrift::measure(0..ISOLATED, false)?.judge()?);
     println!("The same where two sets match a job: {}", Thrift::measure(0..ISOLATED, true)?);

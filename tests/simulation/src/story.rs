@@ -47,8 +47,12 @@ impl World {
         while left > 0 {
             let size = [1, 1, 1, 2, 5, 12, 60][self.rng.usize(..7)].min(left);
             left -= size;
+            if self.is_equipped && self.rng.bool() {
+                self.plan_sized_run(size, length - 300.0);
+                continue;
+            }
             let (repository, labels) = JOBS[self.rng.usize(..JOBS.len())];
-            let spec = JobSpec { repository, labels: labels.iter().collect() };
+            let spec = JobSpec::new(repository, labels);
             self.github.jobs_to_come += size;
             self.after(0.0..=length - 300.0, move |world| world.begin_run(&spec, size));
         }
@@ -104,6 +108,8 @@ impl World {
             overflow: (name == "gpu" && self.chance(50.0)).then_some(overflow),
             suspended: false,
             template: "first".into(),
+            headroom: None,
+            caches: Vec::new(),
         };
         let route = Route {
             namespace: NAMESPACE.into(),
@@ -113,10 +119,14 @@ impl World {
             labels,
             priority: i32::from(self.chance(20.0)),
             repositories: Repositories::default(),
+            sizes: None,
             broken: false,
         };
-        let set =
+        let mut set =
             Set { connection: route.url.to_string(), route, created: self.now, policy: Ok(policy) };
+        if self.is_equipped {
+            self.equip(&mut set);
+        }
         let key = set.route.key.clone();
         self.cluster.kinds.insert(key.clone(), (set.route.clone(), group, bounds));
         self.put_set(set);
@@ -183,6 +193,9 @@ impl World {
         if let Some(machine) = pods.values().find(|machine| machine.pod.is_edited) {
             return Some(format!("the labels of {} were not restored", machine.pod.name));
         }
+        if let Some(unrest) = self.spare_unrest() {
+            return Some(unrest);
+        }
         let cap = self.agent.max_runners.unwrap_or(usize::MAX);
         let idle: usize = self.cluster.kinds.values().map(|(.., bounds)| bounds.min as usize).sum();
         let (pods, runners) = (self.cluster.pods.len(), self.github.runners.len());
@@ -200,9 +213,12 @@ impl World {
 
     /// With no sets, nothing is left.
     pub fn remains(&self) -> Option<String> {
-        let Self { cluster, github, .. } = self;
+        let Self { cluster, github, spares, .. } = self;
         let left =
             [cluster.pods.len(), cluster.claims.len(), cluster.targets.len(), github.runners.len()];
-        (left != [0; 4]).then(|| format!("pods, claims, targets and runners are left: {left:?}"))
+        let spares = [spares.placeholders.len(), spares.volumes.len(), spares.snapshots.len()];
+        (left != [0; 4] || spares != [0; 3]).then(|| {
+            format!("left: pods, claims, targets and runners {left:?}; placeholders, volumes and snapshots {spares:?}")
+        })
     }
 }

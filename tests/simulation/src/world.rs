@@ -15,7 +15,9 @@ use crate::{
     cluster::Cluster,
     github::Github,
     lasting::LastingFault,
+    nodes::Nodes,
     service::{Service, Sources},
+    spares::Spares,
     sweeper::Sweeper,
 };
 
@@ -40,6 +42,10 @@ pub struct World {
     pub is_uneventful: bool,
     /// No job is gated, held back or cancelled.
     pub has_only_plain_jobs: bool,
+    /// Its sets have headroom, sizes and caches.
+    pub is_equipped: bool,
+    pub nodes: Option<Nodes>,
+    pub spares: Spares,
     pub lasting: Option<LastingFault>,
     pub tally: Tally,
     pub sources: Sources,
@@ -62,6 +68,9 @@ impl World {
             rng: fastrand::Rng::with_seed(seed),
             is_uneventful: false,
             has_only_plain_jobs: false,
+            is_equipped: false,
+            nodes: None,
+            spares: Spares::default(),
             lasting: None,
             tally: Tally::default(),
             sources: Sources::default(),

@@ -65,6 +65,15 @@
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [deletecollection]
+# The volumes of spec.caches.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [list, watch, create, patch, delete]
+{{- if dig "snapshots" false (.Values.caches | default dict) }}
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshots]
+  verbs: [list, watch, create, delete]
+{{- end }}
 # The claims that make one key one set.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -16,7 +16,7 @@ use super::{
 use crate::{Dind, invalid};
 
 // The names are ARC's, so that templates written for it still fit.
-const COPIER: &str = "init-dind-externals";
+pub const COPIER: &str = "init-dind-externals";
 const EXTERNALS: &str = "dind-externals";
 
 const EXTERNALS_PATH: &str = "/home/runner/externals";

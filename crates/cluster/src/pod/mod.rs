@@ -6,6 +6,7 @@
 
 mod busy;
 mod ca;
+mod caches;
 mod dind;
 mod exposure;
 mod guard;
@@ -14,10 +15,12 @@ mod isolation;
 mod mode;
 mod os;
 mod peaks;
+mod placeholder;
 mod proxy;
 mod public;
 mod runner;
 mod secret;
+mod sizes;
 mod socket;
 mod template;
 #[cfg(test)]
@@ -31,7 +34,7 @@ use k8s_openapi::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
-use startline_model::{Problem, SetKey, text::digest};
+use startline_model::{Labels, Problem, SetKey, size::Size, text::digest};
 
 pub use self::{
     busy::{busy_patch, disruption_budget, started_patch},
@@ -41,7 +44,7 @@ pub use self::{
 };
 use self::{mode::Mode, template::Template};
 pub use crate::deprecated::*;
-use crate::{ScaleSetSpec, names};
+use crate::{ScaleSetSpec, Sizes, caches::CacheSpec, invalid, names};
 
 /// Label on a pod: the name of the ScaleSet that it was made for.
 pub const SET_LABEL: &str = "startline.dev/scale-set";
@@ -67,6 +70,8 @@ pub struct Blueprint {
     measures_peaks: bool,
     breach: Option<Problem>,
     caveats: Vec<Caveat>,
+    sizes: sizes::Named,
+    caches: Vec<CacheSpec>,
 }
 
 impl Blueprint {
@@ -89,6 +94,8 @@ impl Blueprint {
         guard::stop_on_notice(pod, &mut runner);
         guard::install(pod, &mut runner)?;
         wait::install(spec, pod, &mut runner)?;
+        let caches = CacheSpec::read_all(&spec.caches)?;
+        caches::mount(&caches, pod, &mut runner)?;
         match &mode {
             Mode::Plain => {}
             Mode::Dind(settings) => caveats.extend(dind::install(settings, pod, &mut runner)?),
@@ -98,6 +105,15 @@ impl Blueprint {
             Mode::KubernetesNoVolume => mode::kubernetes_no_volume(&runner_image, pod, &mut runner),
         }
         let reads_secrets = mode::has_kubernetes_hooks(&mode, &runner);
+        caches::keep_work_writable(&caches, pod, &mut runner);
+        if reads_secrets && caches.iter().any(|cache| cache.snapshots_from.is_some()) {
+            let cause = "a job in a kubernetes container mode can mount and write any volume, so \
+                         no snapshot could be trusted; use `reuse`, or another containerMode";
+            return Err(invalid("caches", cause));
+        }
+        if spec.headroom.is_some() && pod.is_windows() {
+            return Err(invalid("headroom", "works on Linux only; use minRunners"));
+        }
         caveats.extend(proxy::install(spec.proxy.as_ref(), pod, &mut runner));
         let ca = spec.github_server_tls.as_ref().filter(|tls| ca::folder(tls).is_some());
         if let Some(tls) = ca {
@@ -111,12 +127,17 @@ impl Blueprint {
         if spec.hardened {
             hardening::complete(pod)?;
         }
-        let breach = isolation::breach(pod, reads_secrets);
+        let breach = isolation::breach(pod, reads_secrets).or_else(|| caches::breach(&caches));
         runner::complete_pod(&mut template);
         template.metadata.labels.insert(SET_LABEL.into(), label_value(set_name));
 
         // The proxy and the CA reach a pod through its Secret, so the template does not show them.
         let mut inputs = json!([template, spec.proxy, ca]);
+        let sizes = spec.sizes.as_ref().map(Sizes::read).transpose()?.unwrap_or_default();
+        // Added only where they are used, so that other sets' pods keep their hash.
+        if !sizes.is_empty() || !caches.is_empty() {
+            inputs = json!([inputs, spec.sizes.as_ref().map(|it| &it.named), caches]);
+        }
         inputs.sort_all_objects();
         let hash = digest([inputs.to_string().as_str()], 16);
         // This order changes no value, so it is not worth replacing an idle runner for.
@@ -131,6 +152,8 @@ impl Blueprint {
             measures_peaks: false,
             breach,
             caveats,
+            sizes,
+            caches,
         })
     }
 
@@ -142,6 +165,37 @@ impl Blueprint {
             Some(template) => Self { template, measures_peaks: true, ..self },
             None => self,
         }
+    }
+
+    /// The same for pods of this size. `None` if the set has no size of that name.
+    pub fn resized(&self, size: &Size) -> Option<Self> {
+        Some(Self { template: sizes::resized(&self.template, &self.sizes, size)?, ..self.clone() })
+    }
+
+    /// The same for a runner that has these labels in place of the set's.
+    #[must_use]
+    pub fn running_on(mut self, labels: &Labels) -> Self {
+        self.template["metadata"]["annotations"][names::RUNS_ON] =
+            labels.as_slice().join(",").into();
+        self
+    }
+
+    /// The same for a pod that has this PersistentVolumeClaim as its cache.
+    #[must_use]
+    pub fn attaching(mut self, cache: &str, volume: &str) -> Self {
+        caches::attach(&mut self.template, cache, volume);
+        self
+    }
+
+    /// The same for a runner that leaves room on its node for the pods of its job.
+    #[must_use]
+    pub fn clearing_its_node(mut self) -> Self {
+        placeholder::clear_node_for(&mut self.template);
+        self
+    }
+
+    pub fn caches(&self) -> &[CacheSpec] {
+        &self.caches
     }
 
     /// A hash that changes exactly when the pods would. Each has it in the annotation
@@ -181,17 +235,29 @@ impl Blueprint {
 
     /// One runner's pod. It starts once the [`secret`](Self::secret) of the same name exists.
     pub fn pod(&self, name: &str, key: &SetKey, claim: &OwnerReference) -> Value {
-        let mut pod = self.template.clone();
+        let mut pod = self.named(self.template.clone(), name, claim);
         secret::fill_in_name(&mut pod["spec"], name);
+        let metadata = &mut pod["metadata"];
+        metadata["labels"][names::KEY] = json!(key.as_str());
+        if self.reads_secrets {
+            metadata["labels"][names::NEEDS_API] = json!("true");
+        }
+        pod
+    }
+
+    /// A pod that keeps a place for one runner, and has its node pull the image.
+    pub fn placeholder(&self, name: &str, key: &SetKey, claim: &OwnerReference) -> Value {
+        let mut pod = self.named(placeholder::like(&self.template), name, claim);
+        pod["metadata"]["labels"][names::PLACEHOLDER] = json!(key.as_str());
+        pod
+    }
+
+    fn named(&self, mut pod: Value, name: &str, claim: &OwnerReference) -> Value {
         pod["apiVersion"] = json!("v1");
         pod["kind"] = json!("Pod");
         let metadata = &mut pod["metadata"];
         metadata["name"] = json!(name);
         metadata["ownerReferences"] = json!([claim]);
-        metadata["labels"][names::KEY] = json!(key.as_str());
-        if self.reads_secrets {
-            metadata["labels"][names::NEEDS_API] = json!("true");
-        }
         metadata["annotations"][names::TEMPLATE] = json!(self.hash);
         pod
     }

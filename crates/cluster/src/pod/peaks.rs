@@ -61,6 +61,24 @@ mod tests {
     }
 
     #[test]
+    fn the_hook_needs_no_program_and_fails_no_job() {
+        // The runner starts it with these flags.
+        for shell in [&["/bin/sh", "-e"][..], &["/bin/bash", "-e", "-o", "pipefail"]] {
+            for script in [HOOK.1.to_owned(), HOOK.1.replace("/sys/fs/cgroup", "/dev")] {
+                let script = script.replace("/dev/termination-log", "/dev/null/none");
+                let mut hook = std::process::Command::new(shell[0]);
+                let output = hook
+                    .args(&shell[1..])
+                    .args(["-c", &script])
+                    .env("PATH", "/none")
+                    .output()
+                    .unwrap();
+                assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+            }
+        }
+    }
+
+    #[test]
     fn only_a_job_that_runs_wholly_in_the_runners_container_is_measured() {
         let with = |mut runner: Value| {
             runner["name"] = json!("runner");

@@ -3,6 +3,8 @@
 mod network;
 mod retry;
 mod runner;
+mod sizes;
+mod spare;
 mod status;
 
 use kube::{CustomResource, KubeSchema, ResourceExt};
@@ -20,6 +22,8 @@ use startline_model::{
 pub use network::*;
 pub use retry::Retry;
 pub use runner::*;
+pub use sizes::*;
+pub use spare::*;
 pub use status::*;
 
 /// A kind of runner: whose jobs it takes, and the pod that each of them gets.
@@ -105,6 +109,9 @@ pub struct ScaleSetSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub schedules: Vec<Schedule>,
+    /// Keep nodes ready with placeholder pods, which runners push aside. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headroom: Option<Headroom>,
     /// Among matching sets the highest gets the job, and it goes first under the install's cap.
     /// Default: 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -138,6 +145,13 @@ pub struct ScaleSetSpec {
     /// How jobs get containers of their own. Default: they cannot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container_mode: Option<ContainerMode>,
+    /// Let a job choose its pod with a label such as `linux/large`. It needs the webhook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<Sizes>,
+    /// Folders that earlier jobs have warmed. Every job of the set can read them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub caches: Vec<Cache>,
     /// A PodTemplateSpec. The container named `runner` is the runner.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
@@ -192,6 +206,7 @@ impl ScaleSet {
             labels,
             priority: spec.priority.unwrap_or_default(),
             repositories: spec.repositories.clone().unwrap_or_default(),
+            sizes: spec.sizes.as_ref().map(|sizes| sizes.offered().into()),
             broken: spec.suspend || self.problem(READY).is_some(),
         })
     }

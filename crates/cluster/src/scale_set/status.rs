@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use startline_model::{Held, Problem, Reason};
 
+use super::{CacheStatus, HeadroomStatus};
+
 /// False while the set is broken and starts no runners.
 pub const READY: &str = "Ready";
 /// False while jobs wait for more than a pod's start.
@@ -80,6 +82,12 @@ pub struct ScaleSetStatus {
     /// Running totals of the time for which its pods had a node and no job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_time: Option<IdleTime>,
+    /// Its placeholders, and the runs that they are for. Only with `spec.headroom`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headroom: Option<HeadroomStatus>,
+    /// What each cache has, until the last of it is deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caches: Vec<CacheStatus>,
     /// `Ready`, `Scaling`, and warnings. A false one names the cause and the fix.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -11,6 +11,7 @@ fn set(name: &str, url: &str, labels: &[&str]) -> Route {
         labels,
         priority: 0,
         repositories: Repositories::default(),
+        sizes: None,
         broken: false,
     }
 }

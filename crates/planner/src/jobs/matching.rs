@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{Job, JobChange, JobMessage, JobRef, RunnerName, Scope, SetKey};
 
-use super::{Entry, FIRST_JOB, Hint, Jobs, Likeness};
+use super::{Entry, Hint, Jobs, Likeness, queue::FIRST_JOB};
 use crate::clock::Clock;
 
 const HINT_LASTS: SignedDuration = SignedDuration::from_mins(3);

@@ -1,18 +1,23 @@
 //! The jobs' ScaleTargets, routed to their sets. Counts are kept as jobs come and go, so that an
 //! event costs the same however many jobs are open.
 
+mod course;
 mod hints;
 mod matching;
+mod queue;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
-    Job, JobRef, Phase, RunnerName, SetKey, Stage, Target,
+    Job, JobRef, Labels, Phase, RunnerName, SetKey, Stage, Target,
     routing::{Route, route},
 };
 
+pub use course::{Course, JobEnd};
 use hints::{Hint, Hints, Likeness};
+use queue::Place;
+pub use queue::{Queue, SizedQueues};
 
 /// How many expired targets are deleted at once: few, so that runners start first. Once deletions
 /// are late they get as many calls as starts do, or targets would pile up while the server is busy.
@@ -21,59 +26,11 @@ const LATE_DELETIONS_AT_ONCE: usize = 64;
 const LATE_AFTER: SignedDuration = SignedDuration::from_secs(5);
 const DELETE_AGAIN_AFTER: SignedDuration = SignedDuration::from_mins(1);
 
-/// It sorts before every job.
-const FIRST_JOB: JobRef = JobRef { host: String::new(), id: 0 };
-
 /// A set that jobs can be routed to, and the set that it overflows into.
 #[derive(Debug, PartialEq)]
 pub struct Destination {
     pub route: Route,
     pub overflow: Option<SetKey>,
-}
-
-/// One set's waiting jobs. A job is stalled once idle, online runners have long passed it over.
-#[derive(Debug, Default)]
-pub struct Queue {
-    /// Oldest first, without the stalled ones.
-    waiting: BTreeSet<(Timestamp, JobRef)>,
-    /// How many of `waiting` the overflow set matches too.
-    may_overflow: usize,
-    /// Stalled jobs that are routed here.
-    stalled: usize,
-    /// Stalled jobs that this set matches, wherever they are routed.
-    stalled_matching: usize,
-}
-
-impl Queue {
-    /// How many jobs wait and are not stalled.
-    pub fn waiting(&self) -> usize {
-        self.waiting.len()
-    }
-
-    pub fn may_overflow(&self) -> usize {
-        self.may_overflow
-    }
-
-    pub fn stalled(&self) -> usize {
-        self.stalled
-    }
-
-    pub fn stalled_matching(&self) -> usize {
-        self.stalled_matching
-    }
-
-    /// Since when each of the jobs has waited that came after this time, oldest first.
-    pub fn queued_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
-        let first = (time + SignedDuration::from_nanos(1), FIRST_JOB);
-        self.waiting.range(first..).map(|(since, _)| *since)
-    }
-
-    /// Since when the job with this many older ones has waited. The search starts at the nearer
-    /// end.
-    pub fn waiting_since(&self, older: usize) -> Option<Timestamp> {
-        let (mut jobs, newer) = (self.waiting.iter(), self.waiting().checked_sub(older + 1)?);
-        Some(if older <= newer { jobs.nth(older) } else { jobs.nth_back(newer) }?.0)
-    }
 }
 
 /// The job that a runner took.
@@ -90,6 +47,7 @@ pub struct Assignment {
 struct Entry {
     details: Job,
     phase: Phase,
+    course: Course,
     /// When it entered its phase.
     since: Timestamp,
     stalled: bool,
@@ -122,6 +80,7 @@ pub struct Jobs {
     entries: BTreeMap<JobRef, Entry>,
     destinations: BTreeMap<SetKey, Destination>,
     queues: BTreeMap<SetKey, Queue>,
+    sized: BTreeMap<SetKey, SizedQueues>,
     by_runner: BTreeMap<RunnerName, JobRef>,
     by_expiry: BTreeSet<(Timestamp, JobRef)>,
     hints: Hints,
@@ -132,6 +91,7 @@ pub struct Jobs {
     unrouted: usize,
     /// The sets whose queues changed since [`Jobs::take_changed`].
     changed: BTreeSet<SetKey>,
+    changed_sizes: BTreeSet<(SetKey, Labels)>,
 }
 
 impl Jobs {
@@ -153,6 +113,7 @@ impl Jobs {
         let entry = Entry {
             details: target.record.job().cloned().unwrap_or_default(),
             phase,
+            course: Course::of(target),
             since,
             stalled: stalled && phase == Phase::Waiting,
             is_matched: false,
@@ -185,6 +146,11 @@ impl Jobs {
         std::mem::take(&mut self.changed)
     }
 
+    /// The sized queues that changed since the last call.
+    pub fn take_changed_sizes(&mut self) -> BTreeSet<(SetKey, Labels)> {
+        std::mem::take(&mut self.changed_sizes)
+    }
+
     /// Routes every waiting job again, if the sets changed.
     pub fn reroute(&mut self, destinations: BTreeMap<SetKey, Destination>) {
         if destinations == self.destinations {
@@ -192,6 +158,9 @@ impl Jobs {
         }
         self.destinations = destinations;
         self.changed.extend(std::mem::take(&mut self.queues).into_keys());
+        for (key, queues) in std::mem::take(&mut self.sized) {
+            self.changed_sizes.extend(queues.into_labels().map(|labels| (key.clone(), labels)));
+        }
         self.unrouted = 0;
         // Many jobs ask for the same, and each search compares every set.
         let (entries, mut routes) = (std::mem::take(&mut self.entries), HashMap::new());
@@ -216,18 +185,43 @@ impl Jobs {
         self.destinations.get(key)
     }
 
+    /// The jobs that take the set's template as it is.
     pub fn queue(&self, key: &SetKey) -> &Queue {
-        static EMPTY: Queue =
-            Queue { waiting: BTreeSet::new(), may_overflow: 0, stalled: 0, stalled_matching: 0 };
-        self.queues.get(key).unwrap_or(&EMPTY)
+        self.queues.get(key).unwrap_or(Queue::empty())
     }
 
-    /// The set that a waiting job is routed to, and how many older jobs wait there.
+    pub fn sized(&self, key: &SetKey) -> &SizedQueues {
+        self.sized.get(key).unwrap_or(SizedQueues::empty())
+    }
+
+    /// The labels of a job that the set matches, if they ask it for a size.
+    pub fn as_size<'a>(&self, key: &SetKey, labels: &'a Labels) -> Option<&'a Labels> {
+        (!self.destinations.get(key)?.route.labels.cover(labels)).then_some(labels)
+    }
+
+    fn queue_for(&self, key: &SetKey, size: Option<&Labels>) -> &Queue {
+        size.map_or(self.queue(key), |labels| self.sized(key).of(labels))
+    }
+
+    /// The set that a waiting job is routed to, and how many older jobs wait for the same runners.
     pub fn place(&self, job: &JobRef) -> Option<(&Route, usize)> {
         let entry = self.entries.get(job).filter(|entry| entry.phase == Phase::Waiting)?;
         let key = self.route(job, &entry.details)?;
-        let ahead = self.queue(&key).waiting.range(..(entry.since, job.clone())).count();
-        Some((&self.destinations[&key].route, ahead))
+        let queue = self.queue_for(&key, self.as_size(&key, &entry.details.labels));
+        Some((&self.destinations[&key].route, queue.older_than((entry.since, job.clone()))))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &JobRef> {
+        self.entries.keys()
+    }
+
+    pub fn course(&self, job: &JobRef) -> Option<(&Job, Course)> {
+        self.entries.get(job).map(|entry| (&entry.details, entry.course))
+    }
+
+    /// Of the job whose target names the runner.
+    pub fn course_on(&self, runner: &RunnerName) -> Option<(&Job, Course)> {
+        self.course(self.by_runner.get(runner)?)
     }
 
     pub fn assignment(&self, runner: &RunnerName) -> Option<Assignment> {
@@ -247,10 +241,10 @@ impl Jobs {
         (entry.phase != Phase::Completed).then_some(entry.phase)
     }
 
-    /// Stalls the set's jobs that have waited since `cutoff` or longer.
-    pub fn stall(&mut self, key: &SetKey, cutoff: Timestamp) {
+    /// Stalls the jobs in one of the set's queues that have waited since `cutoff` or longer.
+    pub fn stall(&mut self, key: &SetKey, size: Option<&Labels>, cutoff: Timestamp) {
         while let Some((_, job)) =
-            self.queue(key).waiting.first().filter(|(since, _)| *since <= cutoff).cloned()
+            self.queue_for(key, size).oldest().filter(|(since, _)| *since <= cutoff).cloned()
         {
             let entry = self.remove(&job).expect("a queued job has an entry");
             self.insert(job, Entry { stalled: true, ..entry });
@@ -320,29 +314,37 @@ impl Jobs {
     }
 
     fn count_in(&mut self, key: Option<SetKey>, job: &JobRef, entry: &Entry, by: isize) {
+        let labels = &entry.details.labels;
         let matches = |it: &Destination| it.route.matches(&job.host, &entry.details);
-        let shift = |count: &mut usize| *count = count.saturating_add_signed(by);
-        let Some(key) = key else { return shift(&mut self.unrouted) };
-        let queue = self.queues.entry(key.clone()).or_default();
-        if entry.stalled {
-            shift(&mut queue.stalled);
-            // A `queued` event does not say which runner group the job needs, so all may try.
-            for (key, _) in self.destinations.iter().filter(|(_, it)| matches(it)) {
-                shift(&mut self.queues.entry(key.clone()).or_default().stalled_matching);
-                self.changed.insert(key.clone());
-            }
+        let Some(key) = key else {
+            self.unrouted = self.unrouted.saturating_add_signed(by);
             return;
-        }
-        let place = (entry.since, job.clone());
-        if by > 0 {
-            queue.waiting.insert(place);
-        } else {
-            queue.waiting.remove(&place);
+        };
+        if entry.stalled {
+            // A `queued` event does not say which runner group the job needs, so all may try.
+            let all = self.destinations.iter().filter(|(_, it)| matches(it));
+            for key in Vec::from_iter(all.map(|(key, _)| key.clone())) {
+                self.count_at(key, labels, Place::StalledAnywhere, by);
+            }
+            return self.count_at(key, labels, Place::Stalled, by);
         }
         let overflow =
             self.destinations[&key].overflow.as_ref().and_then(|to| self.destinations.get(to));
-        if overflow.is_some_and(matches) {
-            shift(&mut queue.may_overflow);
+        let may_overflow = overflow.is_some_and(|to| matches(to) && to.route.labels.cover(labels));
+        self.count_at(
+            key,
+            labels,
+            Place::Waiting { job: (entry.since, job.clone()), may_overflow },
+            by,
+        );
+    }
+
+    fn count_at(&mut self, key: SetKey, labels: &Labels, place: Place, by: isize) {
+        if self.as_size(&key, labels).is_some() {
+            self.sized.entry(key.clone()).or_default().count(labels, place, by);
+            self.changed_sizes.insert((key.clone(), labels.clone()));
+        } else {
+            self.queues.entry(key.clone()).or_default().count(place, by);
         }
         self.changed.insert(key);
     }

@@ -16,6 +16,8 @@ use crate::{
 const LINGER: SignedDuration = SignedDuration::from_mins(20);
 /// How long a job that only the listener knows waits for its result, or for the webhook.
 const LAST_NEWS: SignedDuration = SignedDuration::from_secs(5);
+/// How long an ended pod's deletion may wait for its record.
+const MAX_HOLD: SignedDuration = SignedDuration::from_secs(10);
 
 /// The target that names a runner.
 pub struct NamedBy {
@@ -56,6 +58,9 @@ pub struct Entry {
     /// It is on the target of a job with GitHub's id, as it is now.
     is_recorded: bool,
     write: Retry,
+    /// Its log says that it ran a job.
+    has_logged_job: bool,
+    holds_pod: bool,
     /// The idle seconds that are in the set's totals.
     counted: Option<i64>,
 }
@@ -99,6 +104,17 @@ impl Entry {
         }
     }
 
+    pub fn job_logged(&mut self) {
+        self.has_logged_job = true;
+    }
+
+    /// A listener's messages can be lost with an agent. The job then counts, without its names.
+    pub fn assume_listened_job(&mut self) {
+        if self.ended.is_some() && (self.has_logged_job || self.pod.busy.is_some()) {
+            self.heard.get_or_insert_default();
+        }
+    }
+
     /// Settles from when the pod was busy, by the best that is known.
     pub fn learn(&mut self, named: Option<&NamedBy>, now: Now) {
         // A lost node never reports the end, and its pod can stay for long.
@@ -118,7 +134,7 @@ impl Entry {
         &mut self,
         runner: &RunnerName,
         named: Option<&NamedBy>,
-        set: Option<RecordedSet>,
+        (set, has_webhook): (Option<RecordedSet>, bool),
         clock: &mut Clock,
     ) -> Option<Record> {
         let ended = self.ended?;
@@ -127,6 +143,11 @@ impl Entry {
             pod.set = set.name.into();
             pod.retry = set.has_retry && pod.cause.is_some_and(EndCause::is_node_loss);
         }
+        let awaits_news = has_webhook || self.heard.iter().any(|it| it.conclusion.is_none());
+        let is_unwritten = self.written.is_none() && !named.is_some_and(|it| it.is_recorded);
+        let has_job = named.is_some() || (self.heard.is_some() && set.is_some());
+        self.holds_pod =
+            is_unwritten && has_job && self.gone.is_none() && !clock.reached(ended + MAX_HOLD);
         let record = match named {
             // An earlier leader saw the pod before it deleted it, and so knew better.
             Some(named) if named.is_recorded && self.written.is_none() => {
@@ -136,7 +157,7 @@ impl Entry {
             Some(_) if self.is_recorded => return None,
             Some(named) => Record { pod: Some(pod), ..Record::new(&named.job) },
             None if self.is_recorded || self.heard.is_none() => return None,
-            None if !clock.reached(ended + LAST_NEWS) => return None,
+            None if awaits_news && !clock.reached(ended + LAST_NEWS) => return None,
             None => self.heard.as_ref()?.record(&JobRef::of_runner(set?.host, runner), pod),
         };
         let is_news = self.written.as_deref() != Some(&record);
@@ -162,6 +183,14 @@ impl Entry {
     /// Whether nothing more can come of it, but for idle time.
     pub fn is_settled(&self) -> bool {
         self.gone.is_some() && self.is_recorded
+    }
+
+    pub fn holds_pod(&self) -> bool {
+        self.holds_pod
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.gone.is_some()
     }
 
     pub fn has_expired(&self, clock: &mut Clock) -> bool {

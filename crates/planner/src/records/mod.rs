@@ -1,12 +1,13 @@
 //! Where each pod's time went: to a job, on whose target the pod is recorded, or to idleness.
 //!
-//! It reads the same events as the planner, and no runner's start or end depends on it.
+//! It reads the same events as the planner, and no runner's start depends on it. An ended pod stays
+//! until it is recorded, for some seconds at most, so that a crash in between loses no job.
 
 mod entry;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use startline_model::{
@@ -41,6 +42,7 @@ pub struct RecordedSet<'a> {
     pub name: &'a str,
     pub host: &'a str,
     pub has_retry: bool,
+    pub has_listener: bool,
 }
 
 /// Each must come back to [`Records::written`].
@@ -56,9 +58,13 @@ pub struct RecordWrite {
 pub struct Records {
     pods: BTreeMap<SetKey, BTreeMap<RunnerName, Box<Entry>>>,
     keys: HashMap<RunnerName, SetKey>,
+    /// All of their time is idle.
+    placeholders: BTreeMap<SetKey, BTreeMap<String, Entry>>,
     /// A target can be listed before its pod.
     named: HashMap<RunnerName, NamedBy>,
     runners: HashMap<JobRef, RunnerName>,
+    /// The listening sets that the webhook has told of too.
+    with_webhook: HashSet<SetKey>,
     queue: WorkQueue<RunnerName>,
     writes_in_flight: usize,
 }
@@ -73,6 +79,21 @@ impl Records {
 
     pub fn pod_deleted(&mut self, name: &RunnerName, now: Now) {
         self.update(name, |entry| entry.pod_gone(now));
+    }
+
+    pub fn placeholder_applied(&mut self, key: &SetKey, facts: PodFacts, now: Now) {
+        let own = self.placeholders.entry(key.clone()).or_default();
+        own.entry(facts.record.name.clone()).or_default().observe(facts, false, now);
+    }
+
+    pub fn placeholder_deleted(&mut self, key: &SetKey, name: &str, now: Now) {
+        // No one takes the idle time of a set that is gone, or is another install's.
+        let is_wanted = |entry: &Entry| !entry.has_expired(&mut Clock::new(now.steady));
+        if let Some(own) = self.placeholders.get_mut(key) {
+            own.entry(name.into()).and_modify(|entry| entry.pod_gone(now));
+            own.retain(|_, entry| is_wanted(entry));
+        }
+        self.placeholders.retain(|_, own| own.values().any(is_wanted));
     }
 
     pub fn target_applied(&mut self, target: &Target) {
@@ -103,6 +124,17 @@ impl Records {
         }
     }
 
+    /// The runner's log says that it ran a job.
+    pub fn job_logged(&mut self, runner: &RunnerName) {
+        self.update(runner, Entry::job_logged);
+    }
+
+    /// Whether the deletion of the runner's pod should wait, as of the last [`Records::take_writes`].
+    pub fn holds_pod(&self, runner: &RunnerName) -> bool {
+        let entry = self.keys.get(runner).and_then(|key| self.pods.get(key)?.get(runner));
+        entry.is_some_and(|entry| entry.holds_pod())
+    }
+
     /// The writes that are due. Call it only once the pods and the targets have been listed.
     pub fn take_writes<'a>(
         &mut self,
@@ -119,12 +151,20 @@ impl Records {
                 continue;
             };
             let (named, mut clock) = (self.named.get(&runner), Clock::new(now.steady));
+            let set = set_of(key);
+            match named {
+                _ if !set.as_ref().is_some_and(|set| set.has_listener) => {}
+                Some(_) => _ = self.with_webhook.insert(key.clone()),
+                None => entry.assume_listened_job(),
+            }
             entry.learn(named, now);
             if entry.has_expired(&mut clock) {
                 self.forget(&runner);
                 continue;
             }
-            if let Some(record) = entry.next_write(&runner, named, set_of(key), &mut clock) {
+            if let Some(record) =
+                entry.next_write(&runner, named, (set, self.with_webhook.contains(key)), &mut clock)
+            {
                 self.writes_in_flight += 1;
                 writes.push(RecordWrite { runner: runner.clone(), record });
             }
@@ -147,6 +187,10 @@ impl Records {
     /// got.
     pub fn take_idle(&mut self, key: &SetKey, counted_until: Option<Timestamp>, now: Now) -> Held {
         let mut idle = Held::default();
+        if let Some(own) = self.placeholders.get_mut(key) {
+            own.values_mut().for_each(|entry| idle += entry.take_idle(counted_until, now.wall));
+            own.retain(|_, entry| !entry.is_gone());
+        }
         let Some(pods) = self.pods.get_mut(key) else { return idle };
         pods.values_mut().for_each(|entry| idle += entry.take_idle(counted_until, now.wall));
         let settled = pods.iter().filter(|(_, entry)| entry.is_settled());

@@ -15,6 +15,7 @@ fn now(second: i64) -> Now {
 struct Rig {
     records: Records,
     pod: Pod,
+    has_listener: bool,
 }
 
 impl Rig {
@@ -28,6 +29,7 @@ impl Rig {
             template: String::new(),
             runner_id: None,
             scale_set: None,
+            runs_on: None,
             busy: false,
             job_id: None,
             retiring: None,
@@ -38,7 +40,7 @@ impl Rig {
             is_edited: false,
             lacks_secret: false,
         };
-        let mut rig = Self { records: Records::default(), pod };
+        let mut rig = Self { records: Records::default(), pod, has_listener: false };
         rig.see(None, None, 100);
         rig
     }
@@ -66,8 +68,14 @@ impl Rig {
     }
 
     fn due(&mut self, second: i64) -> Option<RecordWrite> {
-        let set =
-            |_: &SetKey| Some(RecordedSet { name: "linux", host: "github.com", has_retry: true });
+        let set = |_: &SetKey| {
+            Some(RecordedSet {
+                name: "linux",
+                host: "github.com",
+                has_retry: true,
+                has_listener: self.has_listener,
+            })
+        };
         self.records.take_writes(set, now(second)).pop()
     }
 
@@ -196,4 +204,34 @@ fn a_job_that_only_the_listener_knows_gets_a_completed_target_until_a_real_one_c
     assert_eq!((second.job_id, second.conclusion()), (first.job_id, Some("failure")));
     rig.name(|_| {});
     assert_eq!((rig.write(400).unwrap().job_id, rig.write(500)), (7, None));
+}
+
+#[test]
+fn an_ended_pod_stays_until_it_is_recorded_but_not_for_long() {
+    for (is_written, until) in [(true, 200), (false, 210)] {
+        let mut rig = Rig::new();
+        rig.name(|_| {});
+        rig.see(None, Some(200), 200);
+        let write = rig.due(200).unwrap();
+        assert!(rig.records.holds_pod(&rig.pod.name));
+        if is_written {
+            rig.records.written(&write, true, now(200));
+        }
+        let is_free =
+            |second: &i64| rig.due(*second).is_none() && !rig.records.holds_pod(&rig.pod.name);
+        assert_eq!((200..300).find(is_free), Some(until));
+    }
+}
+
+#[test]
+fn a_listeners_job_counts_even_if_only_its_runners_log_tells_of_it() {
+    let mut rig = Rig::new();
+    rig.has_listener = true;
+    rig.see(None, Some(200), 200);
+    assert!(rig.write(200).is_none() && !rig.records.holds_pod(&rig.pod.name));
+
+    rig.records.job_logged(&rig.pod.name);
+
+    assert!(rig.write(201).is_none() && rig.records.holds_pod(&rig.pod.name));
+    assert_eq!(rig.write(205).unwrap().job(), Some(&Job::default()));
 }

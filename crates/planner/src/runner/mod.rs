@@ -15,7 +15,7 @@ use std::mem::discriminant;
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{
-    CallError, Job, ListedRunner, RunnerName,
+    CallError, Job, Labels, ListedRunner, RunnerName,
     runner_log::{Ending, RunnerLog},
 };
 
@@ -54,6 +54,8 @@ pub struct Runner {
     admitted: Timestamp,
     /// A hash of what its pod is made from.
     template: String,
+    /// The labels of the job that chose its size.
+    runs_on: Option<Labels>,
     /// From the watch, or from the answer to the pod's creation.
     pod_uid: Option<String>,
     /// `None` until the watch shows the pod. The runner counts all the same.
@@ -100,6 +102,7 @@ impl Runner {
             created,
             admitted: created,
             template,
+            runs_on: None,
             pod_uid: None,
             cached: None,
             container: Container::Starting { is_overdue: false },
@@ -114,6 +117,14 @@ impl Runner {
             config_call: Retry::default(),
             github_call: Retry::default(),
         }
+    }
+
+    pub fn running_on(self, runs_on: Option<Labels>) -> Self {
+        Self { runs_on, ..self }
+    }
+
+    pub fn runs_on(&self) -> Option<&Labels> {
+        self.runs_on.as_ref()
     }
 
     pub fn name(&self) -> &RunnerName {
@@ -422,6 +433,15 @@ impl Runner {
     }
 
     /// See [`Registration::take_permit`].
+    /// Holds its pod's creation back, since a pod's volumes cannot be changed later.
+    pub fn await_volumes(&mut self) {
+        self.pod_call.begin();
+    }
+
+    pub fn volumes_settled(&mut self) {
+        self.pod_call.succeeded();
+    }
+
     pub fn take_permit(&mut self) -> Option<Permit> {
         self.registration.take_permit()
     }

@@ -53,8 +53,7 @@ pub struct Audit {
     changed_at: Timestamp,
     /// The last audit found nothing of the set's, and nothing has changed since it was asked for.
     is_clean: bool,
-    /// Since when every audit has found an idle, online runner.
-    idle_since: Option<Timestamp>,
+    idle: IdleSpell,
     /// When an audit is due, whatever its interval.
     hurried_to: Option<Timestamp>,
 }
@@ -173,16 +172,34 @@ impl Audit {
         }
     }
 
-    /// If idle, online runners have long been passing jobs over, the jobs queued before this are
-    /// stalled.
+    /// See [`IdleSpell::stall_cutoff`]. This is for the runners without a size.
     pub fn stall_cutoff(&mut self, runners: &Runners, timing: &Timing) -> Option<Timestamp> {
-        let settles_in = SETTLES_IN.min(timing.stall_after / 2);
-        let is_free = |it: &&Runner| {
-            it.listing() == Listing::Free && it.has_run_for(settles_in, self.asked_at)
-        };
-        let oldest = runners.of(Group::Idle).filter(is_free).map(Runner::container_since).min();
-        self.idle_since = oldest.map(|oldest| self.idle_since.unwrap_or(oldest).min(oldest));
-        let cutoff = self.asked_at - timing.stall_after;
-        self.idle_since.filter(|since| *since <= cutoff).map(|_| cutoff)
+        self.idle.stall_cutoff(runners.of(Group::Unsized), self.asked_at, timing)
     }
+}
+
+/// Since when every audit has found an idle, online runner of one kind.
+#[derive(Debug, Default)]
+pub struct IdleSpell(Option<Timestamp>);
+
+impl IdleSpell {
+    /// If such runners have long been passing jobs over, the jobs queued before this are stalled.
+    pub fn stall_cutoff<'a>(
+        &mut self,
+        available: impl Iterator<Item = &'a Runner>,
+        audited_at: Timestamp,
+        timing: &Timing,
+    ) -> Option<Timestamp> {
+        let is_free = |it: &&Runner| {
+            it.listing() == Listing::Free && it.has_run_for(settles_in(timing), audited_at)
+        };
+        let oldest = available.filter(is_free).map(Runner::container_since).min();
+        self.0 = oldest.map(|oldest| self.0.unwrap_or(oldest).min(oldest));
+        let cutoff = audited_at - timing.stall_after;
+        self.0.filter(|since| *since <= cutoff).map(|_| cutoff)
+    }
+}
+
+pub fn settles_in(timing: &Timing) -> SignedDuration {
+    SETTLES_IN.min(timing.stall_after / 2)
 }

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
+    clock::Clock,
     context::Context,
     set::{
         breaker::Breaker,
@@ -30,10 +31,38 @@ pub struct OtherSets {
     pub have_budgets: bool,
 }
 
+/// The sized runners that could be started now.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Shortage {
+    pub runners: usize,
+    /// Those of them that are for jobs which are not stalled.
+    pub jobs: usize,
+}
+
+/// The spare runners for one queue's stalled jobs, which idle runners have passed over.
+#[derive(Debug, Default)]
+pub struct Spares {
+    /// When such jobs lately started.
+    starts: VecDeque<Timestamp>,
+}
+
+impl Spares {
+    pub fn job_started(&mut self, now: Timestamp) {
+        self.starts.push_back(now);
+    }
+
+    /// Stalled jobs share one spare, and each that starts earns another. So a released backlog
+    /// doubles its runners with every round, and a held one costs a single pod.
+    pub fn count(&mut self, stalled: usize, clock: &mut Clock) -> usize {
+        while self.starts.pop_front_if(|at| clock.reached(*at + EXTRA_SPARE_FOR)).is_some() {}
+        stalled.min(1 + self.starts.len())
+    }
+}
+
 /// A set's needs and counts, as of its last reconcile.
 #[derive(Debug, Default)]
 pub struct Demand {
-    /// Runners that jobs need.
+    /// Runners that jobs without a size need.
     for_jobs: usize,
     /// How many of those the set may have while jobs wait for the install's cap.
     at_install_cap: usize,
@@ -42,13 +71,15 @@ pub struct Demand {
     max: Option<usize>,
     live: usize,
     busy: usize,
+    /// Those without a size.
     available: usize,
+    sized_available: usize,
+    sized: Shortage,
     /// Runners that have exited, and are not replaced until we know why.
     unexplained: usize,
     /// Jobs that the overflow set should start runners for.
     overflow: usize,
-    /// When stalled jobs, which idle runners had passed over, lately started on the set's runners.
-    stalled_starts: VecDeque<Timestamp>,
+    spares: Spares,
 }
 
 impl Demand {
@@ -56,7 +87,7 @@ impl Demand {
         &mut self,
         (setup, runners, orphans, breaker): (&Setup, &Runners, &Orphans, &Breaker),
         listener: Option<&mut Listener>,
-        others: OtherSets,
+        (others, sized): (OtherSets, Shortage),
         cx: &mut Context,
     ) {
         let (queue, wall_clock, clock) =
@@ -65,12 +96,13 @@ impl Demand {
         *self = Self {
             live: runners.count(Group::Live),
             busy: runners.count(Group::Busy),
-            available: runners.count(Group::Available),
+            available: runners.count(Group::Unsized),
+            sized_available: runners.count(Group::Available) - runners.count(Group::Unsized),
             unexplained: exits
                 .chain(orphans.unexplained())
                 .filter(|it| it.holds_replacement(clock))
                 .count(),
-            stalled_starts: std::mem::take(&mut self.stalled_starts),
+            spares: std::mem::take(&mut self.spares),
             ..Self::default()
         };
         if setup.is_draining() {
@@ -82,12 +114,7 @@ impl Demand {
             .unwrap_or_default();
         clock.requeue_at(next_change.map(|time| wall_clock.to_steady(time)));
 
-        // Stalled jobs share one spare, and each that starts earns another. So a released backlog
-        // doubles its runners with every round, and a held one costs a single pod.
-        while self.stalled_starts.pop_front_if(|at| clock.reached(*at + EXTRA_SPARE_FOR)).is_some()
-        {
-        }
-        let spares = queue.stalled_matching().min(1 + self.stalled_starts.len());
+        let spares = self.spares.count(queue.stalled_matching(), clock);
         // A broken set gets no jobs, so it needs a runner of its own to find that it works again.
         let probe = usize::from(breaker.problem().is_some());
         let for_webhook = queue.waiting() + others.overflow;
@@ -104,6 +131,12 @@ impl Demand {
         } else {
             (self.for_jobs + bounds.min as usize).max(probe)
         };
+        self.sized = if probe > 0 { Shortage::default() } else { sized };
+        if let Some(max) = self.max.filter(|_| self.sized.runners > 0) {
+            // Idle runners and spares cannot take a sized job, so they must leave room for it.
+            let left = max.saturating_sub(self.busy + self.sized_available + self.sized.runners);
+            self.wanted = self.wanted.min(left.max(self.for_jobs - spares));
+        }
 
         if setup.overflow_to().is_some() {
             let usable = self.available - runners.count(Group::Overflowing);
@@ -114,13 +147,15 @@ impl Demand {
         }
     }
 
-    pub fn runner_started(&mut self) {
+    /// `sized` is what is still lacking, if the runner has a size.
+    pub fn runner_started(&mut self, sized: Option<Shortage>) {
         self.live += 1;
-        self.available += 1;
+        *if sized.is_some() { &mut self.sized_available } else { &mut self.available } += 1;
+        self.sized = sized.unwrap_or(self.sized);
     }
 
     pub fn stalled_job_started(&mut self, now: Timestamp) {
-        self.stalled_starts.push_back(now);
+        self.spares.job_started(now);
     }
 
     pub fn live(&self) -> usize {
@@ -129,6 +164,15 @@ impl Demand {
 
     pub fn available(&self) -> usize {
         self.available
+    }
+
+    pub fn all_available(&self) -> usize {
+        self.available + self.sized_available
+    }
+
+    /// The runners that `minRunners` adds.
+    pub fn kept_idle(&self) -> usize {
+        self.wanted.saturating_sub(self.for_jobs)
     }
 
     pub fn overflow(&self) -> usize {
@@ -140,17 +184,38 @@ impl Demand {
     }
 
     pub fn lacks_runners(&self) -> bool {
-        self.wanted > self.available
+        self.wanted > self.available || self.lacks_sized_runners()
+    }
+
+    pub fn lacks_sized_runners(&self) -> bool {
+        self.sized.runners > 0
     }
 
     pub fn has_jobs_without_runner(&self) -> bool {
-        self.for_jobs > self.available + self.unexplained
+        self.has_unsized_jobs_without_runner() || self.sized.runners > self.unexplained
+    }
+
+    pub fn has_unsized_jobs_without_runner(&self) -> bool {
+        let needed =
+            if self.lacks_sized_runners() { self.for_jobs.min(self.wanted) } else { self.for_jobs };
+        needed > self.available + self.unexplained
+    }
+
+    /// Whether `maxRunners` keeps a sized job from its runner.
+    pub fn sizes_lack_room(&self) -> bool {
+        self.room() == 0 && self.sized.jobs > 0
+    }
+
+    /// Whether `maxRunners` keeps any job from its runner.
+    pub fn is_crowded(&self) -> bool {
+        self.sizes_lack_room() || (self.room() == 0 && self.has_unsized_jobs_without_runner())
     }
 
     /// Whether other sets must give up their idle runners for this one, at the install's cap. The
     /// answer does not depend on whether they already do, or it could flip with every reconcile.
     pub fn needs_room_under_install_cap(&self) -> bool {
         self.at_install_cap > self.available + self.unexplained
+            || self.sized.runners > self.unexplained
     }
 
     /// `maxRunners` and the number of jobs in line, if that cap is what they wait for. `backlog`
@@ -158,21 +223,24 @@ impl Demand {
     pub fn at_max(&self, backlog: usize) -> Option<(usize, usize)> {
         let has_jobs = self.has_jobs_without_runner() || backlog > 0;
         let max = self.max.filter(|_| has_jobs && self.room() == 0)?;
-        Some((max, self.for_jobs.saturating_sub(self.available).max(backlog)))
+        Some((max, self.for_jobs.saturating_sub(self.available).max(backlog) + self.sized.runners))
     }
 
     /// How many runners to start.
     pub fn shortfall(&self) -> usize {
-        self.wanted.saturating_sub(self.available).min(self.room()).saturating_sub(self.unexplained)
+        let lacking = self.wanted.saturating_sub(self.available) + self.sized.runners;
+        lacking.min(self.room()).saturating_sub(self.unexplained)
     }
 
     /// How many runners to retire. A lowered cap makes idle runners surplus even while jobs wait.
     pub fn surplus(&self) -> usize {
-        let over_cap = self.max.map_or(0, |max| (self.busy + self.available).saturating_sub(max));
+        let staying = self.busy + self.available + self.sized_available;
+        let over_cap = self.max.map_or(0, |max| staying.saturating_sub(max));
         self.available.saturating_sub(self.wanted).max(over_cap.min(self.available))
     }
 
-    fn room(&self) -> usize {
+    /// How many more pods `maxRunners` allows.
+    pub fn room(&self) -> usize {
         self.max.map_or(usize::MAX, |max| max.saturating_sub(self.live))
     }
 }

@@ -80,7 +80,8 @@ impl ScaleSet {
 
     /// Call it before the runner is given its job.
     pub(super) fn note_plain_start(&mut self, name: &RunnerName, now: Timestamp) {
-        let runner = self.runners.get(name).filter(|it| it.scale_set().is_none());
+        let runner =
+            self.runners.get(name).filter(|it| it.scale_set().is_none() && it.runs_on().is_none());
         if let Some(listener) = &mut self.listener
             && runner.is_some_and(|runner| runner.work().job().is_none())
         {

@@ -3,6 +3,7 @@
 
 pub mod audit;
 mod breaker;
+mod caches;
 mod credentials;
 pub mod demand;
 mod disruption_budget;
@@ -10,6 +11,7 @@ mod lease;
 mod listener;
 mod listening;
 mod orphans;
+mod placeholders;
 mod pods;
 mod registrar;
 mod rules;
@@ -17,14 +19,16 @@ mod runners;
 mod scale_down;
 mod service;
 mod setup;
+mod sizes;
+mod spares;
+mod starting;
 pub mod status;
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use startline_model::{
-    CallError, Problem, Reason, RunnerName, SetKey,
-    budget::Wait,
+    CallError, Labels, Problem, Reason, RunnerName, SetKey,
     calls::{ApiCall, Harm},
 };
 
@@ -46,19 +50,23 @@ use crate::{
     set::{
         audit::{Audit, RunnerList},
         breaker::Breaker,
+        caches::Caches,
         demand::{Demand, OtherSets},
         disruption_budget::DisruptionBudget,
         lease::Lease,
         listener::{Listener, mix::Mix},
         orphans::Orphans,
+        placeholders::Placeholders,
         pods::PodReconciler,
         registrar::Registrar,
         rules::{MAX_START, Rules},
         runners::{Group, Runners},
         scale_down::ScaleDown,
         setup::Setup,
+        sizes::Pools,
         status::Throttle,
     },
+    spare::ExpectedJobs,
     step::{Checked, ClaimWrite, Done, Effect, Step, Warning},
     wall_clock::WallClock,
 };
@@ -74,10 +82,13 @@ pub struct ScaleSet {
     budget: DisruptionBudget,
     health: Health,
     demand: Demand,
+    pools: Pools,
     scale_down: ScaleDown,
     orphans: Orphans,
     audit: Audit,
     listener: Option<Box<Listener>>,
+    placeholders: Placeholders,
+    caches: Option<Box<Caches>>,
     /// Events to record with the next reconcile.
     warnings: Vec<Warning>,
 }
@@ -92,7 +103,12 @@ pub struct Requests {
 
 /// The reconcile.
 impl ScaleSet {
-    pub fn reconcile(&mut self, others: OtherSets, cx: &mut Context) -> Requests {
+    pub fn reconcile(
+        &mut self,
+        others: OtherSets,
+        expected: &[ExpectedJobs],
+        cx: &mut Context,
+    ) -> Requests {
         let first_step = cx.steps().len();
         self.review_listener(cx);
         self.wake_runners(cx);
@@ -100,6 +116,7 @@ impl ScaleSet {
         self.find_slow_starts(cx);
         self.setup.check_credentials(cx);
         self.reconcile_pods(&self.runners.due(), cx);
+        self.keep_caches(cx);
 
         self.update_demand(others, cx);
         if self.retire_runners(cx) {
@@ -118,6 +135,7 @@ impl ScaleSet {
         let is_cleaned_up = has_nothing_left && self.audit.is_clean();
         self.setup.reconcile_lease(!self.runners.is_empty(), is_cleaned_up, cx);
         self.keep_budget(others.have_budgets, cx);
+        self.keep_placeholders(expected, cx);
         let audit = self.audit.request(&self.setup, has_nothing_left, cx);
         let starts = self.wanted_starts(cx);
 
@@ -169,12 +187,16 @@ impl ScaleSet {
     }
 
     fn update_demand(&mut self, others: OtherSets, cx: &mut Context) {
+        let sized = self.pools.update(&self.setup, &mut self.runners, cx);
         let parts = (&self.setup, &self.runners, &self.orphans, &self.breaker);
-        self.demand.update(parts, self.listener.as_deref_mut(), others, cx);
+        self.demand.update(parts, self.listener.as_deref_mut(), (others, sized), cx);
     }
 
     /// Says whether any runner is to go.
     fn retire_runners(&mut self, cx: &mut Context) -> bool {
+        for name in self.pools.surplus((&self.setup, &self.runners), self.demand.is_crowded(), cx) {
+            self.runners.update(&name, Runner::mark_unfit);
+        }
         let (parts, listener) =
             ((&self.setup, &self.rules, &self.demand), self.listener.as_deref_mut());
         let chosen = self.scale_down.choose(&mut self.runners, parts, listener, cx);
@@ -209,55 +231,17 @@ impl ScaleSet {
         self.health.forget_old(is_needed, cx.clock());
     }
 
-    fn wanted_starts(&self, cx: &mut Context) -> usize {
-        let shortfall = self.demand.shortfall();
-        if shortfall == 0 || !self.setup.can_start_runners() || !self.has_runner_name() {
-            return 0;
-        }
-        if self.listener.as_ref().is_some_and(|listener| listener.holds_starts(cx)) {
-            return 0;
-        }
-        shortfall.min(self.breaker.allowed_starts(
-            &self.runners,
-            self.demand.has_unexplained_exits(),
-            cx.clock(),
-        ))
-    }
-
     fn mix(&self) -> Mix {
         self.listener.as_deref().map(Listener::mix).unwrap_or_default()
-    }
-
-    /// Starts one of the runners that the reconcile asked for.
-    pub fn start_runner(&mut self, cx: &mut Context) -> Result<(), Wait> {
-        let scale_set = self.mix().next();
-        let permit = self.setup.reserve(scale_set, self.demand.has_jobs_without_runner(), cx)?;
-        let Some((name, template)) = self.lease_mut().next_runner_name().zip(self.setup.template())
-        else {
-            cx.release_unused(&permit);
-            return Ok(());
-        };
-        self.runners.insert(Runner::new(
-            name.clone(),
-            template.into(),
-            Registration::AwaitingPod(Some(permit)),
-            cx.now(),
-        ));
-        self.demand.runner_started();
-        self.listener.iter_mut().for_each(|listener| listener.runner_started(scale_set));
-        self.audit.runners_changed(cx.now());
-        self.reconcile_pods(&[name], cx);
-        self.health.began(ApiCall::CreatePod, cx.now());
-        Ok(())
     }
 
     /// Passes a runner's change on to the parts of the set that it concerns.
     fn record(&mut self, name: &RunnerName, transition: Transition, now: Timestamp) {
         match transition {
-            Transition::Reached(milestone) => self.breaker.reach(milestone),
+            Transition::Reached(milestone) => self.start_reached(name, milestone),
             Transition::Stuck(problem) => {
                 self.warn(problem.reason.as_str(), problem.message.clone());
-                self.breaker.fail(problem, Milestone::Running, now);
+                self.start_failed(name, problem, Milestone::Running, now);
             }
             Transition::Ended(cause, Some(job)) => {
                 cause
@@ -267,7 +251,7 @@ impl ScaleSet {
             }
             Transition::Ended(cause, None) => {
                 let Some(problem) = cause.problem(name) else { return };
-                self.breaker.fail(problem.clone(), Milestone::Working, now);
+                self.start_failed(name, problem.clone(), Milestone::Working, now);
                 match cause {
                     EndCause::ProbablyDeregistered => self.breaker.suspect(name.clone()),
                     _ => self.warn(problem.reason.as_str(), problem.message),
@@ -278,7 +262,7 @@ impl ScaleSet {
                 self.orphans.add(name.clone(), id, may_run, unexplained, now);
             }
             Transition::Removed => {
-                self.breaker.pod_removed(now);
+                self.quota_freed(now);
                 self.listener.iter_mut().for_each(|listener| listener.runner_gone(name, now));
                 self.audit.runners_changed(now);
             }
@@ -306,10 +290,13 @@ impl ScaleSet {
             budget: DisruptionBudget::default(),
             health: Health::default(),
             demand: Demand::default(),
+            pools: Pools::default(),
             scale_down: ScaleDown::default(),
             orphans: Orphans::default(),
             audit: Audit::default(),
             listener: None,
+            placeholders: Placeholders::default(),
+            caches: None,
             warnings: Vec::new(),
         }
     }
@@ -328,6 +315,8 @@ impl ScaleSet {
     pub fn recheck(&mut self) {
         self.setup.credentials_mut().invalidate();
         self.breaker.reset();
+        self.pools.reset();
+        self.caches.iter_mut().for_each(|caches| caches.reset());
         self.health.probe_now();
     }
 
@@ -364,7 +353,8 @@ impl ScaleSet {
         if self.runner(&pod.name).is_none() {
             let (name, template) = (pod.name.clone(), pod.template.clone());
             self.lease_mut().name_used(&name);
-            self.runners.insert(Runner::new(name, template, Registration::Unknown, pod.created));
+            let runner = Runner::new(name, template, Registration::Unknown, pod.created);
+            self.runners.insert(runner.running_on(pod.runs_on.clone()));
             self.setup.service_mut().pod_names(pod.scale_set);
             job.map(|job| self.runners.update(&pod.name, |runner| runner.assign(job)));
         }
@@ -380,11 +370,19 @@ impl ScaleSet {
 
     pub fn assign(&mut self, name: &RunnerName, job: Assignment, now: Timestamp) {
         self.note_plain_start(name, now);
+        self.size_of(name).inspect(|labels| self.pools.reach(labels, Milestone::Working));
         self.runners.update(name, |runner| runner.assign(job));
     }
 
-    pub fn stalled_job_started(&mut self, now: Timestamp) {
-        self.demand.stalled_job_started(now);
+    pub fn stalled_job_started(&mut self, size: Option<&Labels>, now: Timestamp) {
+        match size {
+            Some(labels) => self.pools.stalled_job_started(labels, now),
+            None => self.demand.stalled_job_started(now),
+        }
+    }
+
+    pub fn sized_queue_changed(&mut self, labels: Labels) {
+        self.pools.queue_changed(labels);
     }
 
     /// Takes in the answer to a call about a runner. Returns its permit if its pod was not created.
@@ -395,6 +393,13 @@ impl ScaleSet {
         now: Timestamp,
     ) -> Option<Permit> {
         let call = done.call();
+        if let Done::Created(Err(error @ CallError::NeedsOperator(problem))) = &done
+            && self.size_of(name).is_some()
+        {
+            self.health.set_aside(call);
+            self.start_failed(name, problem.clone(), Milestone::Created, now);
+            return self.creation_failed(name, error, now);
+        }
         let lasting = self.note_answer(call, done.permit(), done.error(), now);
         self.registrar.call_finished(&done);
         if let Some((problem, missed)) = lasting.clone().zip(Milestone::reached_by(call)) {
@@ -464,20 +469,6 @@ impl ScaleSet {
         self.health.finished(call, error.filter(|_| !has_spare), now)
     }
 
-    /// The permit goes back even if the creation is retried, so that other sets can use it.
-    fn creation_failed(
-        &mut self,
-        name: &RunnerName,
-        error: &CallError,
-        now: Timestamp,
-    ) -> Option<Permit> {
-        if self.runners.update(name, |runner| runner.creation_failed(error, now))? {
-            return self.runners.update(name, Runner::take_permit)?;
-        }
-        self.breaker.pod_refused();
-        self.runners.give_up_start(name)
-    }
-
     /// See [`Audit::join`].
     pub fn join_audit(&mut self, now: Timestamp) -> bool {
         let has_joined = self.audit.join(now);
@@ -500,26 +491,28 @@ impl ScaleSet {
         self.note_answer(ApiCall::ListRunners, Some(permit), error, now);
     }
 
-    /// Takes in GitHub's runner list. If it returns a time, the jobs that have waited since then
-    /// are stalled.
+    /// Takes in GitHub's runner list. It returns queues by their size, each with a time: the jobs
+    /// that have waited there since then are stalled.
     pub fn compare_with_github(
         &mut self,
         list: &RunnerList,
         jobs: &Jobs,
         timing: &Timing,
         now: Timestamp,
-    ) -> Option<Timestamp> {
+    ) -> Vec<(Option<Labels>, Timestamp)> {
         self.audit.update_runners(list, &mut self.runners, jobs);
-        for name in self.audit.offline_runners(&self.runners, self.demand.available(), timing) {
+        for name in self.audit.offline_runners(&self.runners, self.demand.all_available(), timing) {
             if self.runners.update(&name, Runner::mark_unfit) == Some(true) {
                 let message = format!("runner {name} runs but is offline at GitHub; replacing it");
                 self.warn(Reason::RunnersOffline.as_str(), message);
             }
         }
         self.audit.find_orphans(list, (&self.setup, &self.runners, jobs), &mut self.orphans, now);
-        let cutoff = self.audit.stall_cutoff(&self.runners, timing)?;
-        self.listener.iter_mut().for_each(|listener| listener.stall(cutoff));
-        Some(cutoff)
+        let cutoff = self.audit.stall_cutoff(&self.runners, timing);
+        self.listener.iter_mut().zip(cutoff).for_each(|(listener, cutoff)| listener.stall(cutoff));
+        let sized = self.pools.stall_cutoffs(&self.runners, self.audit.audited_at(), timing);
+        let sized = sized.into_iter().map(|(labels, cutoff)| (Some(labels), cutoff));
+        cutoff.map(|cutoff| (None, cutoff)).into_iter().chain(sized).collect()
     }
 }
 
@@ -542,23 +535,18 @@ impl ScaleSet {
         self.runner(name).is_some()
             || self.orphans.contains(name)
             || self.breaker.suspects().contains(name)
+            || self.caches.iter().any(|caches| caches.awaits(name))
+    }
+
+    /// The runners that are starting, and those that are idle, for jobs of this size or of none.
+    pub fn runners_for(&self, size: Option<&Labels>) -> (usize, usize) {
+        let alike = self.runners.of(Group::Available).filter(|it| it.runs_on() == size);
+        let (idle, starting): (Vec<_>, Vec<_>) = alike.partition(|it| it.container().is_running());
+        (starting.len(), idle.len())
     }
 
     pub fn has_runner_name(&self) -> bool {
         self.setup.lease().has_serial()
-    }
-
-    /// Orders the sets' next starts: a job before an idle runner, then by priority, then the oldest
-    /// job.
-    pub fn urgency(&self, jobs: &Jobs, now: Timestamp) -> Option<(bool, i32, Reverse<Timestamp>)> {
-        // The oldest jobs have the available runners, so the start is for the next.
-        let since = jobs.queue(self.setup.key()).waiting_since(self.demand.available());
-        let since = since.or_else(|| self.listener.as_ref()?.waiting_since()).unwrap_or(now);
-        Some((
-            self.demand.has_jobs_without_runner(),
-            self.setup.spec()?.route.priority,
-            Reverse(since),
-        ))
     }
 
     /// Whether routing should pass the set over. Until we know, its last status stands.
@@ -580,7 +568,8 @@ impl ScaleSet {
 
     pub fn has_only_busy_runners(&self) -> bool {
         let is_deregistered = self.orphans.is_empty() || self.setup.credentials().are_lost();
-        let is_released = !self.runners.is_empty() || self.setup.lease().claim().is_none();
+        let is_released = (!self.runners.is_empty() && self.placeholders.is_empty())
+            || self.setup.lease().claim().is_none();
         let is_at_work =
             |runner: &Runner| runner.work().is_labelled() && !runner.container().has_ended();
         is_deregistered && is_released && self.runners.all().all(is_at_work)
@@ -589,7 +578,7 @@ impl ScaleSet {
     pub fn report(&self, jobs: &Jobs, throttle: Option<Throttle>, wall_clock: WallClock) -> Report {
         let Self { setup, runners, demand, .. } = self;
         let (key, queue, problem) = (setup.key(), jobs.queue(setup.key()), self.problem());
-        let listener = self.listener.as_deref();
+        let (listener, sized) = (self.listener.as_deref(), jobs.sized(key));
         let for_others = runners.busy_for().iter().filter(|(to, _)| *to != key);
         let busy_for: BTreeMap<_, _> = for_others
             .filter_map(|(to, count)| Some((jobs.destination(to)?.route.name.clone(), *count)))
@@ -600,26 +589,29 @@ impl ScaleSet {
             limited.min().or(setup.credentials().rate_limited_until()).map(Throttle::RateLimit);
         let needs_room = demand.lacks_runners() || runners.count(Group::Unstored) > 0;
         let hold = (self.breaker.quota_problem().filter(|_| needs_room).cloned())
+            .or_else(|| self.pools.problem())
             .or_else(|| status::unschedulable(runners))
             .or_else(|| status::gated(runners))
             .or_else(|| runners.of(Group::Slow).next().map(|it| status::slow_start(it.name())))
             .or_else(|| Some(status::throttled(throttle.or(limited)?, wall_clock)))
             .or_else(|| status::at_max(demand, listener, &busy_for))
             .or_else(|| status::offline(runners, self.audit.audited_at()))
-            .or_else(|| status::stalled(queue))
+            .or_else(|| status::stalled(queue.stalled() + sized.stalled()))
             .or_else(|| status::stalled_assignments(listener?));
         let is_tried = self.was_tried() && listener.is_none_or(Listener::was_tried);
         let since = queue.waiting_since(0).or_else(|| listener?.waiting_since());
+        let since = since.into_iter().chain(sized.waiting_since()).min();
+        let labels = listener.and_then(|it| it.label_problem(&setup.spec()?.route.labels));
         Report {
             key: key.clone(),
             settled: (problem.is_some() || is_tried) && !self.awaits_check(),
             problem,
             hold,
             warning: setup.credentials().warning().cloned(),
-            misconfiguration: listener.and_then(|it| it.label_problem(&setup.spec()?.route.labels)),
+            misconfiguration: labels.or_else(|| self.spare_problem()),
             unguarded: self.health.problem(Harm::Drains).cloned(),
             neglect: self.health.problem(Harm::Upkeep).cloned(),
-            counts: status::counts(runners, queue, listener),
+            counts: status::counts(runners, (queue, sized), listener),
             waiting_since: since.map(|time| wall_clock.to_wall(time)),
             busy_for,
             listening: listener.map(|listener| listener.report(setup, wall_clock)),

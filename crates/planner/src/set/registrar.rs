@@ -104,14 +104,16 @@ impl Registrar {
             health.next_probe(ApiCall::Register).is_none_or(|it| cx.clock().reached(it));
         let permit = match runner.take_permit() {
             Some(permit) => Ok(permit),
-            None if is_probe_due && setup.credentials().are_verified() => {
+            None if !is_probe_due || !setup.credentials().are_verified() => return,
+            // A scale set's labels are fixed.
+            None if runner.runs_on().is_some() => setup.reserve(None, true, cx),
+            None => {
                 // What failed for the last try may have changed which kind it should be.
                 mix.count(runner.scale_set(), -1);
                 let scale_set = mix.next();
                 mix.count(scale_set, 1);
                 setup.reserve(scale_set, true, cx)
             }
-            None => return,
         };
         match permit.map(|permit| self.redeem(permit, cx)) {
             Ok(Ok(permit)) => {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use startline_model::{RunnerName, SetKey};
+use startline_model::{Labels, RunnerName, SetKey};
 
 use crate::{
     clock::Clock,
@@ -21,6 +21,8 @@ pub enum Group {
     Busy,
     /// Live, with no job, and not on their way out.
     Available,
+    /// Available, with the set's own labels.
+    Unsized,
     /// Available, and in a scale set at GitHub or meant for one.
     Members,
     /// Available, and their containers run.
@@ -31,7 +33,7 @@ pub enum Group {
     Unschedulable,
     /// Available, and held by a scheduling gate.
     Gated,
-    /// Gated or unschedulable for longer than `spec.overflow.after`.
+    /// Unsized, and gated or unschedulable for longer than `spec.overflow.after`.
     Overflowing,
     /// Available and running, but offline at GitHub.
     Offline,
@@ -59,6 +61,9 @@ pub struct Runners {
     groups: BTreeMap<Group, BTreeSet<RunnerName>>,
     /// How many live runners have a job, by the set that this job is routed to.
     busy_for: BTreeMap<SetKey, usize>,
+    /// The available runners that were made for a size, by their labels.
+    sized: BTreeMap<Labels, BTreeSet<RunnerName>>,
+    changed_sizes: BTreeSet<Labels>,
     queue: WorkQueue<RunnerName>,
 }
 
@@ -82,6 +87,17 @@ impl Runners {
     /// In the order of their names.
     pub fn of(&self, group: Group) -> impl Iterator<Item = &Runner> {
         self.groups.get(&group).into_iter().flatten().map(|name| &self.by_name[name])
+    }
+
+    /// The available ones with these labels, oldest first.
+    pub fn of_size(&self, labels: &Labels) -> impl ExactSizeIterator<Item = &Runner> {
+        static NONE: BTreeSet<RunnerName> = BTreeSet::new();
+        self.sized.get(labels).unwrap_or(&NONE).iter().map(|name| &self.by_name[name])
+    }
+
+    /// The labels whose available runners have changed since the last call.
+    pub fn take_changed_sizes(&mut self) -> BTreeSet<Labels> {
+        std::mem::take(&mut self.changed_sizes)
     }
 
     pub fn busy_for(&self) -> &BTreeMap<SetKey, usize> {
@@ -157,6 +173,14 @@ impl Runners {
             let members = self.groups.entry(group).or_default();
             _ = if add { members.insert(name.clone()) } else { members.remove(name) };
         }
+        if let Some(labels) = runner.runs_on().filter(|_| runner.is_available()) {
+            let members = self.sized.entry(labels.clone()).or_default();
+            _ = if add { members.insert(name.clone()) } else { members.remove(name) };
+            if members.is_empty() {
+                self.sized.remove(labels);
+            }
+            self.changed_sizes.insert(labels.clone());
+        }
         let job = runner.work().job().filter(|_| runner.is_live());
         if let Some(key) = job.and_then(|job| job.routed_to.as_ref()) {
             let count = self.busy_for.entry(key.clone()).or_default();
@@ -172,6 +196,7 @@ fn groups_of(runner: &Runner) -> impl Iterator<Item = Group> {
     let registration = runner.registration();
     let of_available = [
         (Group::Available, true),
+        (Group::Unsized, runner.runs_on().is_none()),
         (Group::Members, runner.scale_set().is_some()),
         (Group::Idle, container.is_running()),
         (Group::Slow, matches!(container, Container::Starting { is_overdue: true })),
@@ -179,11 +204,12 @@ fn groups_of(runner: &Runner) -> impl Iterator<Item = Group> {
         (Group::Gated, container.is_gated()),
         (
             Group::Overflowing,
-            matches!(
-                container,
-                Container::Gated { is_overdue: true, .. }
-                    | Container::Unschedulable { is_overdue: true, .. }
-            ),
+            runner.runs_on().is_none()
+                && matches!(
+                    container,
+                    Container::Gated { is_overdue: true, .. }
+                        | Container::Unschedulable { is_overdue: true, .. }
+                ),
         ),
         (Group::Unregistered, runner.can_register() && !runner.has_call_in_flight()),
         (Group::Unstored, registration.is_unstored()),

@@ -62,6 +62,8 @@ impl ScaleDown {
 
         // While the spec is invalid, the set's bounds are unknown and its runners stay.
         let delay = setup.policy().map(|policy| policy.scale_down_delay);
+        let delay =
+            delay.map(|delay| if demand.sizes_lack_room() { SignedDuration::ZERO } else { delay });
         let count = self.overdue_surplus(
             runners,
             demand.surplus().saturating_sub(chosen.len()),
@@ -96,7 +98,7 @@ impl ScaleDown {
         }
         let is_free =
             |it: &&Runner| it.listing() == Listing::Free && it.retirement() != Retirement::Unfit;
-        let free = runners.of(Group::Available).filter(is_free);
+        let free = runners.of(Group::Unsized).filter(is_free);
         let free: BTreeSet<_> = free.map(|it| (it.container_since(), it.name())).collect();
         self.passed_over_by = self.passed_over_by.max(free.len());
         let ((_, oldest), (newest, _)) = free.first().zip(free.last())?;
@@ -146,7 +148,7 @@ impl ScaleDown {
             _ => 3,
         };
         let mut candidates: Vec<_> =
-            runners.of(Group::Available).filter(|it| !except.contains(it.name())).collect();
+            runners.of(Group::Unsized).filter(|it| !except.contains(it.name())).collect();
         candidates
             .sort_by_cached_key(|runner| (usefulness(runner), Reverse(runner.name().serial())));
         candidates.into_iter().take(count).map(|runner| runner.name().clone()).collect()

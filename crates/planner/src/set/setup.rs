@@ -170,6 +170,11 @@ impl Setup {
         cx.acquire(call, Via { credentials: self.credentials.working(), scale_set })
     }
 
+    /// The same for a read that only the REST API can answer.
+    pub fn acquire_rest(&self, cx: &mut Context) -> Result<Permit, Wait> {
+        cx.acquire(Call::Read, Via { credentials: self.credentials.working(), scale_set: None })
+    }
+
     /// The same for a registration in this scale set, which is sent once its pod exists.
     pub fn reserve(
         &self,

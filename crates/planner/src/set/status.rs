@@ -8,7 +8,7 @@ use startline_model::{Problem, Reason, RunnerName, text::counted};
 
 use crate::{
     caps::Cap,
-    jobs::Queue,
+    jobs::{Queue, SizedQueues},
     report::Counts,
     runner::{container::Container, presence::Listing},
     set::{
@@ -27,14 +27,18 @@ pub enum Throttle {
     RateLimit(Timestamp),
 }
 
-pub fn counts(runners: &Runners, queue: &Queue, listener: Option<&Listener>) -> Counts {
+pub fn counts(
+    runners: &Runners,
+    (queue, sized): (&Queue, &SizedQueues),
+    listener: Option<&Listener>,
+) -> Counts {
     let [live, busy, available, idle] =
         [Group::Live, Group::Busy, Group::Available, Group::Idle].map(|group| runners.count(group));
     let (waiting, stalled) = (queue.waiting() + queue.stalled(), queue.stalled());
     let assigned = listener.map_or(0, |it| it.waiting() + it.stalled() + it.backlog());
     Counts {
-        waiting: waiting.max(assigned),
-        stalled: stalled.max(listener.map_or(0, Listener::stalled)),
+        waiting: waiting.max(assigned) + sized.waiting() + sized.stalled(),
+        stalled: stalled.max(listener.map_or(0, Listener::stalled)) + sized.stalled(),
         starting: available - idle,
         idle,
         busy,
@@ -43,15 +47,14 @@ pub fn counts(runners: &Runners, queue: &Queue, listener: Option<&Listener>) -> 
 }
 
 pub fn unschedulable(runners: &Runners) -> Option<Problem> {
-    let Container::Unschedulable { message, .. } =
-        runners.of(Group::Unschedulable).next()?.container()
-    else {
-        return None;
-    };
+    let runner = runners.of(Group::Unschedulable).next()?;
+    let Container::Unschedulable { message, .. } = runner.container() else { return None };
+    let size = runner.runs_on().map(|labels| format!(", or the size in {labels}"));
     let message = format!(
-        "no node for {}: {}; add nodes, or change the requests and placement in spec.template",
+        "no node for {}: {}; add nodes, or change the requests and placement in spec.template{}",
         counted(runners.count(Group::Unschedulable), "pod"),
-        message.trim_end_matches('.')
+        message.trim_end_matches('.'),
+        size.unwrap_or_default()
     );
     Some(Problem::new(Reason::Unschedulable, message))
 }
@@ -142,13 +145,13 @@ pub fn offline(runners: &Runners, audited_at: Timestamp) -> Option<Problem> {
     (count > 0).then(|| Problem::new(Reason::RunnersOffline, message))
 }
 
-pub fn stalled(queue: &Queue) -> Option<Problem> {
+pub fn stalled(jobs: usize) -> Option<Problem> {
     let message = format!(
         "idle, online runners have passed over {}; unless max-parallel or concurrency holds them, \
          check that the runner group admits their repository and workflow",
-        counted(queue.stalled(), "job")
+        counted(jobs, "job")
     );
-    (queue.stalled() > 0).then(|| Problem::new(Reason::JobsStalled, message))
+    (jobs > 0).then(|| Problem::new(Reason::JobsStalled, message))
 }
 
 pub fn stalled_assignments(listener: &Listener) -> Option<Problem> {

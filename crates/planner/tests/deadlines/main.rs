@@ -1,11 +1,13 @@
 //! The planner's waits at their real lengths, to the second.
 
 mod audits;
+mod caches;
 mod clock;
 mod credentials;
 mod edits;
 mod exits;
 mod gates;
+mod headroom;
 mod in_flight;
 mod install_cap;
 mod leases;
@@ -19,6 +21,7 @@ mod restoring;
 mod retiring;
 mod rig;
 mod sets;
+mod sizes;
 mod uids;
 mod warnings;
 

@@ -15,12 +15,14 @@ const JOBS: usize = 5_000_000;
 const NEW_JOBS: usize = 6000;
 const ROUNDS: usize = 5;
 const MOST_MILLIS: f64 = 300.0;
-const PAGES: [&str; 11] = [
+const PAGES: [&str; 13] = [
     "/",
     "/trends",
     "/trends?since=90d",
     "/trends?since=90d&by=workflow",
     "/trends?since=83d&until=9d&team=team-3",
+    "/trends?repository=web",
+    "/trends?since=90d&workflow=CI",
     "/jobs",
     "/jobs?cause=NodeLost",
     "/jobs?result=cancelled&cause=OutOfMemory",
@@ -28,7 +30,7 @@ const PAGES: [&str; 11] = [
     "/jobs?q=nothing-like-it",
     "/jobs/github.com/10000400000",
 ];
-const COMMANDS: [&str; 8] = [
+const COMMANDS: [&str; 9] = [
     "jobs",
     "jobs --repo=sdk-20 --workflow=deploy --result=failure",
     "usage",
@@ -36,6 +38,7 @@ const COMMANDS: [&str; 8] = [
     "usage --since=83d --until=9d --by=workflow -o=csv",
     "usage --since=90d --by=set",
     "usage --since=90d --by=team",
+    "usage --since=90d --by=size",
     "explain 10000400000",
 ];
 

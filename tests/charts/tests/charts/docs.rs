@@ -69,7 +69,7 @@ fn the_chart_takes_every_field_and_the_documented_values_and_no_other() {
 #[tokio::test]
 async fn the_examples_work() {
     let namespace = namespace().await;
-    let page = read(PAGE);
+    let page = [PAGE, "docs/headroom.md", "docs/sizes.md", "docs/caches.md"].map(read).concat();
     let examples: Vec<_> =
         page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(!examples.is_empty());
@@ -104,6 +104,7 @@ fn the_faults_page_has_the_table_of_calls() {
             Harm::Starts => "`Ready`",
             Harm::Drains => "`DrainsGuarded`",
             Harm::Upkeep => "`Maintained`",
+            Harm::Spare => "`Configured`",
             Harm::Listening => "`Listening`",
             Harm::Agent => "the log",
         };

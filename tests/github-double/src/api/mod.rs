@@ -2,6 +2,7 @@
 
 mod actions;
 mod apps;
+mod git;
 mod hooks;
 mod message;
 mod runners;
@@ -118,6 +119,7 @@ impl World {
             (["actions", rest @ ..], Scope::Repo(repo)) => {
                 self.actions_route(request, caller, repo, rest)
             }
+            (["git" | "compare", ..], Scope::Repo(repo)) => self.git_route(caller, repo, rest),
             (["repos"], Scope::Org(_)) => self.org_repos(request, caller, &scope),
             ([], Scope::Repo(repo)) => self.get_repo(caller, repo),
             (["hooks", rest @ ..], Scope::Repo(_) | Scope::Org(_)) => {

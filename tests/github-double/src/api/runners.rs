@@ -75,6 +75,9 @@ impl World {
                 &format!("Already exists - A runner with the name {name} already exists."),
             ));
         }
+        if labels.iter().any(|label| label.chars().count() >= 256) {
+            return Err(Reply::error(422, "Labels must be less than 256 characters in length"));
+        }
         let runner = self.register(scope.clone(), name, group, labels);
         Ok(Reply::json(
             201,

@@ -34,6 +34,10 @@ pub struct Journal {
     pub peak: usize,
     /// By UID: whether the pod is live.
     present: HashMap<String, bool>,
+    /// The pods that have had each cache volume, in order, each as its name and its UID.
+    pub caches: HashMap<String, Vec<(String, String)>>,
+    /// The cache volumes that were in two pods at once.
+    pub shared_caches: Vec<String>,
 }
 
 impl Journal {
@@ -59,6 +63,12 @@ impl Journal {
         let live = !runner_has_ended(pod);
         if self.present.insert(pod.uid().unwrap_or_default(), live).is_none() {
             self.note(pod, Happening::Created);
+            for volume in cache_volumes(pod) {
+                let pods = self.caches.entry(volume.clone()).or_default();
+                let is_in_use = pods.last().is_some_and(|(_, uid)| self.present.contains_key(uid));
+                self.shared_caches.extend(is_in_use.then_some(volume));
+                pods.push((pod.name_any(), pod.uid().unwrap_or_default()));
+            }
         }
         self.peak = self.peak.max(self.present.values().filter(|live| **live).count());
     }
@@ -67,4 +77,11 @@ impl Journal {
         self.present.remove(&pod.uid().unwrap_or_default());
         self.note(pod, Happening::Removed);
     }
+}
+
+/// The names of the PersistentVolumeClaims that a pod has as its caches.
+pub fn cache_volumes(pod: &Pod) -> Vec<String> {
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    let caches = volumes.filter(|volume| volume.name.starts_with("startline-cache-"));
+    caches.filter_map(|it| Some(it.persistent_volume_claim.as_ref()?.claim_name.clone())).collect()
 }

@@ -23,7 +23,7 @@ use startline_github_double::Github;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use journal::{Entry, Happening, Journal};
+pub use journal::{Entry, Happening, Journal, cache_volumes};
 
 use crate::Namespace;
 use pod::{Accident, Life, Orders};

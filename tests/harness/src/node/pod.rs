@@ -147,6 +147,10 @@ impl Life {
         self.started_at = Timestamp::now();
         self.note(Happening::Started);
         self.report(Stage::Running).await;
+        if self.container().command.iter().any(|command| command[0] == "sleep") {
+            _ = self.orders.wait_for(Orders::must_stop).await;
+            return Err(Cut);
+        }
         let runner = match self.conduct() {
             Conduct::RealRunner => Runner::Real(self.start_real_runner().await.into()),
             _ => Runner::StandIn(StandIn::new(&self.node.github, self.container(), config).into()),

@@ -13,6 +13,7 @@ impl Drop for World {
             return self.describe();
         }
         no_job_was_killed(&self.node, &self.github);
+        assert_eq!(self.node.journal().shared_caches, [""; 0], "these volumes were in two pods");
         self.no_config_was_used_twice();
         the_roles_were_enough(&[&self.install, &self.runners]);
         self.logs_hold_no_panic_and_no_secret();

@@ -103,6 +103,19 @@ impl Namespace {
         .await
     }
 
+    /// Adds a ResourceQuota on the number of such objects, and waits until it counts.
+    pub async fn limit_to(&self, resource: &str, most: u32) {
+        let (name, spec) =
+            (format!("few-{resource}"), json!({"hard": {resource: most.to_string()}}));
+        self.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": spec})).await;
+        let counts = async || {
+            self.get("resourcequotas", &name)
+                .await
+                .is_some_and(|it| it["status"]["used"].is_object())
+        };
+        eventually("the quota to count", counts).await;
+    }
+
     /// Waits for an Event about a set that has all of these parts.
     pub async fn event(&self, set: &str, parts: &[&str]) {
         eventually(&format!("an Event with {parts:?}"), async || {

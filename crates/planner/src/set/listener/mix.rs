@@ -75,7 +75,9 @@ impl Exchange {
         if !clock.reached(since + patience) {
             return Vec::new();
         }
-        let is_wrong = |runner: &&Runner| runner.scale_set().is_some() == are_members;
+        let is_wrong = |runner: &&Runner| {
+            runner.runs_on().is_none() && runner.scale_set().is_some() == are_members
+        };
         let (going, staying): (Vec<_>, Vec<_>) = (runners.of(Group::Idle).filter(is_wrong))
             .partition(|runner| runner.retirement() == Retirement::Unfit);
         let passed_over =

@@ -155,7 +155,7 @@ impl Listener {
         let is_relied_on = !is_cut_off && !self.gaps.is_listener_deaf();
 
         let members = runners.count(Group::Members);
-        let others = runners.count(Group::Available) - members;
+        let others = runners.count(Group::Unsized) - members;
         let extra = for_webhook.saturating_sub(self.waiting());
         let opened_at = self.session.opened_at().filter(|_| is_relied_on && !self.is_at_capacity());
         let sorted =

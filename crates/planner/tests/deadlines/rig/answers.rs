@@ -1,6 +1,6 @@
 //! How the API server and GitHub answer the planner's steps.
 
-use startline_model::{CallError, ListedRunner, RunnerName, SetKey, calls::ApiCall};
+use startline_model::{CallError, ListedRunner, Origin, RunnerName, SetKey, calls::ApiCall};
 use startline_planner::*;
 
 use super::Rig;
@@ -63,6 +63,18 @@ impl Rig {
                 self.planner.handle(Event::TargetDeleted(&job), self.now);
                 Outcome::TargetDeleted(job)
             }
+            Step::Spare { key, name, write } => {
+                self.write_spare(&key, &name, &write);
+                Outcome::SpareWritten { key, name, write, result: Ok(()) }
+            }
+            Step::ReadOrigin { key, run, ticket, .. } => {
+                Outcome::OriginRead { key, run, ticket, result: Ok(Origin::Repository) }
+            }
+            Step::ReadForecast => Outcome::ForecastRead(Some(self.forecast.clone())),
+            Step::WriteForecast { text, .. } => {
+                self.forecast = text;
+                Outcome::ForecastWritten { done: true }
+            }
             Step::Tell(warning) => {
                 self.warnings.push(warning);
                 return None;
@@ -97,7 +109,28 @@ impl Rig {
                 };
                 Outcome::Runner { key, name, result }
             }
+            Step::Spare { key, name, write } => {
+                Outcome::SpareWritten { key, name, write, result: Err(error) }
+            }
             other => panic!("{other:?} cannot be made to fail"),
+        }
+    }
+
+    /// Only placeholders are played here. The simulation has volumes.
+    fn write_spare(&mut self, key: &SetKey, name: &str, write: &SpareWrite) {
+        if let SpareWrite::CreatePlaceholder(size) = write {
+            let (template, state) = ("template".into(), self.fate.clone());
+            let pod = Placeholder {
+                key: key.clone(),
+                name: name.into(),
+                size: size.clone(),
+                template,
+                state,
+            };
+            self.placeholders.insert(name.into(), pod.clone());
+            self.planner.handle(Event::PlaceholderApplied(pod), self.now);
+        } else if self.placeholders.remove(name).is_some() {
+            self.planner.handle(Event::PlaceholderDeleted { key, name }, self.now);
         }
     }
 
@@ -180,6 +213,7 @@ impl Rig {
     fn new_pod(&self, key: &SetKey, name: &RunnerName) -> Pod {
         Pod {
             scale_set: None,
+            runs_on: self.planner.runs_on(key, name).cloned(),
             key: key.clone(),
             name: name.clone(),
             uid: "uid".into(),

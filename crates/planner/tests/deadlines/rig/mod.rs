@@ -21,6 +21,9 @@ pub struct Rig {
     install: Install,
     now: Timestamp,
     pub pods: BTreeMap<RunnerName, Pod>,
+    pub placeholders: BTreeMap<String, Placeholder>,
+    /// As it is stored.
+    pub forecast: String,
     /// The second of each creation.
     pub created: Vec<i64>,
     /// The second and the grace of each deletion.
@@ -87,6 +90,8 @@ impl Rig {
             install,
             now: Timestamp::UNIX_EPOCH,
             pods: BTreeMap::new(),
+            placeholders: BTreeMap::new(),
+            forecast: String::new(),
             created: Vec::new(),
             deleted: Vec::new(),
             fate: PodState::Running,
@@ -138,6 +143,7 @@ impl Rig {
             labels,
             priority: 0,
             repositories: Repositories::default(),
+            sizes: None,
             broken: false,
         };
         let policy = Policy {
@@ -147,6 +153,8 @@ impl Rig {
             overflow: None,
             suspended: false,
             template: "template".into(),
+            headroom: None,
+            caches: Vec::new(),
         };
         let (created, connection) = (Timestamp::UNIX_EPOCH, "connection".into());
         Set { route, created, connection, policy: Ok(policy) }
@@ -251,6 +259,7 @@ impl Rig {
         self.planner = Planner::new(self.install.clone());
         let claims = self.claims.values().cloned().map(Event::ClaimApplied);
         let pods = self.pods.values().cloned().map(Event::PodApplied);
+        let pods = pods.chain(self.placeholders.values().cloned().map(Event::PlaceholderApplied));
         claims.chain(pods).for_each(|event| self.planner.handle(event, self.now));
         self.tell(Event::SetApplied(set));
     }

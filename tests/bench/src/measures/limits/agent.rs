@@ -71,6 +71,8 @@ fn set(listens: bool) -> Set {
         overflow: None,
         suspended: false,
         template: String::new(),
+        headroom: None,
+        caches: Vec::new(),
     };
     Set { route, created: START, connection: "github".into(), policy: Ok(policy) }
 }
@@ -174,6 +176,7 @@ impl Agent<'_> {
         self.planner.handle(Event::TargetDeleted(&job), self.now);
         self.runners.push(ListedRunner { id, name: name.to_string(), online: true, busy: true });
         let pod = Pod {
+            runs_on: None,
             scale_set: self.github.has_service.then_some(SCALE_SET),
             key: key.clone(),
             name: name.clone(),

@@ -1,6 +1,8 @@
 //! The planner: it passes each event to the set that it concerns, and reconciles the sets that are
 //! due.
 
+mod spares;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     mem::take,
@@ -8,7 +10,7 @@ use std::{
 
 use jiff::Timestamp;
 use startline_model::{
-    CallError, JobRef, ListedRunner, Problem, Rate, RunnerName, SetKey, Target,
+    CallError, JobRef, ListedRunner, Problem, Rate, Reason, RunnerName, SetKey, Target,
     calls::{ApiCall, Harm},
     routing::Route,
     ties::ties,
@@ -20,6 +22,7 @@ use crate::{
     clock::Clock,
     context::Context,
     event::Event,
+    forecast::Forecast,
     health::Health,
     input::{Claim, Install, Pod, Set},
     jobs::{Destination, Jobs},
@@ -29,7 +32,7 @@ use crate::{
     scale_set_names::ScaleSetNames,
     set::{ScaleSet, audit, demand::OtherSets},
     start_queue::StartQueue,
-    step::{Listen, Outcome, Step},
+    step::{Done, Listen, Outcome, Step},
     wall_clock::WallClock,
     work_queue::WorkQueue,
 };
@@ -43,6 +46,9 @@ pub struct Planner {
     /// One for each key that has a ScaleSet object, a Lease or a pod.
     sets: BTreeMap<SetKey, ScaleSet>,
     jobs: Jobs,
+    forecast: Option<Box<Forecast>>,
+    /// Sets to try again once a placeholder has left the quota.
+    refused_by_quota: BTreeSet<SetKey>,
     /// A ScaleSet object came, went or changed since the jobs were last routed.
     are_routes_stale: bool,
     /// The sets that tie for a label, by name.
@@ -73,6 +79,8 @@ impl Planner {
             specs: BTreeMap::new(),
             sets: BTreeMap::new(),
             jobs: Jobs::default(),
+            forecast: None,
+            refused_by_quota: BTreeSet::new(),
             are_routes_stale: false,
             ties: BTreeMap::new(),
             scale_set_names: ScaleSetNames::default(),
@@ -105,7 +113,10 @@ impl Planner {
                 self.enqueue(key).budget_changed(intact_owner);
             }
             Event::TargetApplied { target, version } => self.apply_target(target, version, now),
-            Event::TargetDeleted(job) => self.jobs.delete(job),
+            Event::TargetDeleted(job) => {
+                self.forecast.iter_mut().for_each(|it| it.forget(job, &self.jobs, now));
+                self.jobs.delete(job);
+            }
             Event::Delivered(target) => self.delivery_came(target, now),
             Event::Listener { key, news } => {
                 let Some(set) = self.sets.get_mut(key) else { return };
@@ -119,6 +130,25 @@ impl Planner {
             }
             Event::PodApplied(_) => {}
             Event::PodDeleted { key, name, uid } => self.enqueue(key).pod_deleted(name, uid),
+            Event::PlaceholderApplied(pod) => {
+                self.enqueue(&pod.key.clone()).placeholders_mut().observe(pod, now);
+            }
+            Event::PlaceholderDeleted { key, name } => self.placeholder_deleted(key, name, now),
+            Event::VolumeApplied(mut volume) => {
+                volume.object.created = self.wall_clock.past(volume.object.created, now);
+                self.enqueue(&volume.object.key.clone()).caches_mut().observe(volume);
+            }
+            Event::VolumeDeleted { key, name } => self.enqueue(key).caches_mut().deleted(name),
+            Event::SnapshotApplied(mut snapshot) => {
+                snapshot.object.created = self.wall_clock.past(snapshot.object.created, now);
+                self.enqueue(&snapshot.object.key.clone())
+                    .caches_mut()
+                    .snapshots_mut()
+                    .observe(snapshot);
+            }
+            Event::SnapshotDeleted { key, name } => {
+                self.enqueue(key).caches_mut().snapshots_mut().deleted(name)
+            }
             Event::RateObserved { credential, rate } => {
                 self.permits.observe(credential, self.wall_clock.rate(rate));
             }
@@ -159,6 +189,7 @@ impl Planner {
         for _ in 0..2 {
             self.update_routes(now);
             self.queue.add(self.jobs.take_changed());
+            self.pass_on_demand(&mut clock);
             while let Some(key) = self.queue.pop() {
                 self.reconcile_set(&key, now, &mut steps);
             }
@@ -183,6 +214,7 @@ impl Planner {
         {
             steps.push(Step::DeleteTarget { job, version });
         }
+        steps.extend(self.keep_forecast(&mut clock));
         self.own_deadline = clock.next_deadline();
         steps
     }
@@ -219,12 +251,16 @@ impl Planner {
         }
         let report = set.report(&self.jobs, self.starts.throttle(key), self.wall_clock);
         let shared = |harm| self.health.problem(harm).cloned();
+        let forgetting = shared(Harm::Spare).filter(|_| set.has_headroom());
         Some(Report {
             settled: report.settled || self.outage().is_some(),
             problem: shared(Harm::Starts).or(report.problem),
             misconfiguration: (report.misconfiguration)
                 .or_else(|| advice::overflow(&self.specs[name], &self.specs))
-                .or_else(|| self.ties.get(name).cloned()),
+                .or_else(|| self.ties.get(name).cloned())
+                .or_else(|| {
+                    forgetting.map(|it| Problem::new(Reason::HeadroomUnavailable, it.message))
+                }),
             unguarded: report.unguarded.or(shared(Harm::Drains)),
             neglect: report.neglect.or(shared(Harm::Upkeep)),
             ..report
@@ -310,6 +346,7 @@ impl Planner {
     }
 
     fn reconcile_set(&mut self, key: &SetKey, now: Timestamp, steps: &mut Vec<Step>) {
+        let expected = self.expected(key);
         let Some(set) = self.sets.get_mut(key) else { return };
         let time = (now, self.wall_clock);
         let mut cx = Context::new(&self.install, &self.jobs, &mut self.permits, steps, time);
@@ -318,7 +355,7 @@ impl Planner {
             are_at_cap: self.starts.is_at_cap(),
             have_budgets: self.has_budgets,
         };
-        let requests = set.reconcile(others, &mut cx);
+        let requests = set.reconcile(others, &expected, &mut cx);
 
         let is_empty = set.is_empty();
         let overflow_to = self.jobs.destination(key).and_then(|it| it.overflow.as_ref());
@@ -387,12 +424,14 @@ impl Planner {
         if take(&mut self.are_routes_stale) {
             self.jobs.reroute(self.sets.iter().filter_map(destination).collect());
             self.ties = ties(self.sets.values().filter_map(|it| Some(&it.setup().spec()?.route)));
+            self.serve_headroom(now);
         }
     }
 
     fn apply_target(&mut self, target: &Target, version: String, now: Timestamp) {
         let target = self.wall_clock.target(target, now);
         let update = self.jobs.apply(&target, version, self.install.timing.keep_completed, now);
+        self.forecast.iter_mut().for_each(|it| it.observe(&target.record.job_ref(), &self.jobs));
         // A member's start says nothing for the spares, which are plain.
         let is_member = |name| self.scale_set_of(name).is_some();
         let unstalled = update.unstalled.filter(|_| !update.runner.as_ref().is_some_and(is_member));
@@ -405,7 +444,9 @@ impl Planner {
         // The extra spare goes to the set whose runner took the job, which may not be the job's
         // own.
         if let Some(routed_to) = unstalled {
-            self.enqueue(&runners_set.unwrap_or(routed_to)).stalled_job_started(now);
+            let key = runners_set.unwrap_or(routed_to);
+            let size = target.record.job().and_then(|job| self.jobs.as_size(&key, &job.labels));
+            self.enqueue(&key).stalled_job_started(size, now);
         }
     }
 
@@ -447,10 +488,28 @@ impl Planner {
                 {
                     self.permits.block_service(permit, *time);
                 }
+                if let Done::Created(Err(CallError::NeedsOperator(problem))) = &result
+                    && problem.reason == Reason::QuotaExceeded
+                {
+                    self.quota_refused(&key, now);
+                }
                 let unused = self.enqueue(&key).call_finished(&name, result, now);
                 unused.inspect(|permit| self.release(permit, false, now));
             }
             Outcome::TargetDeleted(_) => self.jobs.deletion_finished(),
+            Outcome::SpareWritten { key, name, write, result } => {
+                self.enqueue(&key).spare_written(&name, write, result, now);
+            }
+            Outcome::OriginRead { key, run, ticket: permit, result } => {
+                self.release(&permit, true, now);
+                self.enqueue(&key).origin_read(&run, result, now);
+            }
+            Outcome::ForecastRead(text) => {
+                self.forecast.iter_mut().for_each(|it| it.read(text.clone(), now))
+            }
+            Outcome::ForecastWritten { done } => {
+                self.forecast.iter_mut().for_each(|it| it.written(done, now))
+            }
         }
     }
 
@@ -485,10 +544,10 @@ impl Planner {
         for key in self.audits.remove(key).unwrap_or_default() {
             let Some(set) = self.sets.get_mut(&key) else { continue };
             set.audit_finished(next, permit, result.as_ref().err(), now);
-            if result.is_ok()
-                && let Some(cutoff) = set.compare_with_github(&list, &self.jobs, timing, now)
-            {
-                self.jobs.stall(&key, cutoff);
+            if result.is_ok() {
+                for (size, cutoff) in set.compare_with_github(&list, &self.jobs, timing, now) {
+                    self.jobs.stall(&key, size.as_ref(), cutoff);
+                }
             }
             self.queue.add([key]);
         }
