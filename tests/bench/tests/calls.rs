@@ -10,7 +10,7 @@ use startline_harness::Cluster;
 
 #[tokio::test]
 async fn a_job_costs_one_call_to_github_and_at_most_ten_writes() {
-    let (world, jobs) = (installation(&Cluster::shared().await).await, 10);
+    let (world, jobs) = (installation(&Cluster::shared().await).await, 50);
     let began = Instant::now();
     let calls = of_our_jobs(&world, jobs).await;
     let seconds = began.elapsed().as_secs() as usize;

@@ -56,6 +56,9 @@ struct Entry {
     /// When GitHub created it, by GitHub's clock.
     created: Timestamp,
     runner: Option<RunnerName>,
+    /// When its own stages say that it should go.
+    due: Timestamp,
+    /// That time, or when to ask for its deletion again.
     expires: Timestamp,
     version: String,
 }
@@ -105,6 +108,9 @@ impl Jobs {
         let (job, phase) = (target.record.job_ref(), target.record.phase());
         let before = self.remove(&job);
         let stalled = before.as_ref().is_some_and(|entry| entry.stalled);
+        // A deleted target is applied once more before it goes, which must not delete it again.
+        let due = target.expires_at(keep);
+        let expires = before.as_ref().filter(|it| it.due == due).map_or(due, |it| it.expires);
         // A runner's time to exit counts from when we heard of its job's end, by our own clock.
         let since = match before.filter(|entry| entry.phase == Phase::Completed) {
             _ if phase != Phase::Completed => target.stored.at(Stage::Queued),
@@ -119,7 +125,8 @@ impl Jobs {
             is_matched: false,
             created: target.record.queued.as_ref().and_then(|it| it.at).unwrap_or_default(),
             runner: target.record.runner().and_then(RunnerName::parse),
-            expires: target.expires_at(keep),
+            due,
+            expires,
             version,
         };
         let started = phase == Phase::Running || target.record.runner().is_some();
