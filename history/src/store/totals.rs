@@ -28,24 +28,19 @@ pub(super) fn decode(stored: &[u8]) -> sqlx::Result<Tally> {
     postcard::from_bytes(stored).map_err(unreadable)
 }
 
-fn unpack_job(packed: &str) -> Result<JobRow, ParseIntError> {
+/// Into the row before it, whose texts have the room already.
+fn unpack_job(packed: &str, job: &mut JobRow) -> Result<(), ParseIntError> {
     let [texts @ .., seconds, cpu_millis, memory_mib, is_sample, wait] = split_names::<11>(packed);
-    let [namespace, scale_set, repository, workflow, result, cause] = texts.map(String::from);
-    Ok(JobRow {
-        namespace,
-        scale_set,
-        repository,
-        workflow,
-        result,
-        cause,
-        seconds: seconds.parse()?,
-        cpu_millis: cpu_millis.parse()?,
-        memory_mib: memory_mib.parse()?,
-        is_sample: is_sample != "0",
-        // `concat_ws` leaves a null out, so this one is last.
-        wait_seconds: wait.parse().ok(),
-        ..JobRow::default()
-    })
+    let JobRow { namespace, scale_set, repository, workflow, result, cause, .. } = job;
+    let fields = [namespace, scale_set, repository, workflow, result, cause];
+    texts.into_iter().zip(fields).for_each(|(text, field)| text.clone_into(field));
+    job.seconds = seconds.parse()?;
+    job.cpu_millis = cpu_millis.parse()?;
+    job.memory_mib = memory_mib.parse()?;
+    job.is_sample = is_sample != "0";
+    // `concat_ws` leaves a null out, so this one is last.
+    job.wait_seconds = wait.parse().ok();
+    Ok(())
 }
 
 pub(super) fn held(row: &AnyRow, first: usize) -> sqlx::Result<Held> {
@@ -76,13 +71,15 @@ impl Store {
             .push(" GROUP BY start")
             .query();
         self.call(async {
-            let mut rows = query.fetch(&self.pool);
+            let (mut rows, mut stored) = (query.fetch(&self.pool), Vec::new());
             while let Some(row) = rows.try_next().await? {
                 let start = row.try_get(0)?;
                 for packed in row.try_get::<&str, _>(1)?.split(ROWS) {
                     let [tally, names @ ..] = split_names::<6>(packed);
                     if is_wanted(names) {
-                        take(start, names, &decode(&hex::decode(tally).map_err(unreadable)?)?);
+                        stored.resize(tally.len() / 2, 0);
+                        hex::decode_to_slice(tally, &mut stored).map_err(unreadable)?;
+                        take(start, names, &decode(&stored)?);
                     }
                 }
             }
@@ -106,10 +103,11 @@ impl Store {
             .push(" GROUP BY ended_at / 60")
             .query();
         self.call(async {
-            let mut rows = query.fetch(&self.pool);
+            let (mut rows, mut job) = (query.fetch(&self.pool), JobRow::default());
             while let Some(row) = rows.try_next().await? {
                 for packed in row.try_get::<&str, _>(0)?.split(ROWS) {
-                    take(&unpack_job(packed).map_err(unreadable)?);
+                    unpack_job(packed, &mut job).map_err(unreadable)?;
+                    take(&job);
                 }
             }
             Ok(())
