@@ -63,15 +63,15 @@ impl Set {
     }
 
     /// The oldest jobs get the runners that exist, so a cap holds only those after them.
-    fn hold_of(&self, ahead: u32) -> Option<Hold> {
-        use Reason::{AtInstallCap, AtMaxRunners, AtNamespaceCap, QuotaExceeded};
-        let is_cap = |it: &Hold| {
-            matches!(
-                Reason::parse(&it.reason),
-                Some(AtMaxRunners | AtInstallCap | AtNamespaceCap | QuotaExceeded)
-            )
-        };
-        self.hold().filter(|hold| !is_cap(hold) || ahead >= self.status.idle + self.status.starting)
+    fn hold_of(&self, job: &Job, ahead: u32) -> Option<Hold> {
+        use Reason::{AtInstallCap, AtMaxRunners, AtNamespaceCap, QuotaExceeded, SizeFailing};
+        self.hold().filter(|hold| match Reason::parse(&hold.reason) {
+            Some(AtMaxRunners | AtInstallCap | AtNamespaceCap | QuotaExceeded) => {
+                ahead >= self.status.idle + self.status.starting
+            }
+            Some(SizeFailing) => hold.message.contains(&job.labels.to_string()),
+            _ => true,
+        })
     }
 }
 
@@ -113,9 +113,25 @@ impl Namespace {
         by_runner.map(String::as_str).or_else(|| Some(&self.routed(&row.host, job)?.name))
     }
 
+    fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.sets.values().filter_map(|set| set.route.as_ref())
+    }
+
     fn routed(&self, host: &str, job: &Job) -> Option<&Set> {
-        let routes = self.sets.values().filter_map(|set| set.route.as_ref());
-        self.sets.get(&route(host, job, routes)?.name)
+        self.sets.get(&route(host, job, self.routes())?.name)
+    }
+
+    /// Why no set takes the job.
+    fn refusal(&self, id: &JobRef, job: &Job) -> Hold {
+        let mut meant = self.routes().filter(|route| route.is_meant_by(&id.host, job));
+        let (reason, message) = match meant.find_map(|route| route.size(&job.labels)?.err()) {
+            Some(cause) => ("InvalidSize", cause),
+            None => (
+                "NoSet",
+                format!("no set takes it any more; `startline explain {}` says why", id.id),
+            ),
+        };
+        Hold { reason: reason.into(), message, is_broken: true }
     }
 }
 
@@ -152,13 +168,9 @@ impl Live {
                 .entry((name, set.map(|set| &set.name)))
                 .and_modify(|it| *it += 1)
                 .or_default();
-            let unmatched = || Hold {
-                reason: "NoSet".into(),
-                message: format!(
-                    "no set takes it any more; `startline explain {}` says why",
-                    id.id
-                ),
-                is_broken: true,
+            let hold = match set {
+                Some(set) => set.hold_of(job, *place),
+                None => Some(namespace.refusal(id, job)),
             };
             let job = JobRow {
                 host: id.host.clone(),
@@ -172,10 +184,7 @@ impl Live {
                 queued_at: Some(*since),
                 ..JobRow::default()
             };
-            WaitingJob {
-                job,
-                hold: set.map_or_else(|| Some(unmatched()), |set| set.hold_of(*place)),
-            }
+            WaitingJob { job, hold }
         });
         (oldest.collect(), all.len())
     }
@@ -211,5 +220,42 @@ impl Live {
             *high != before
         });
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_size_is_blamed_only_for_the_jobs_that_ask_for_it() {
+        let failing = json!({
+            "type": SCALING, "status": "False", "reason": "SizeFailing",
+            "message": "for jobs with [linux/cpu=1]: refused", "lastTransitionTime": "2030-01-01T00:00:00Z",
+        });
+        let set = json!({
+            "apiVersion": "startline.dev/v1alpha1", "kind": "ScaleSet", "metadata": {"name": "linux", "namespace": "ci"},
+            "spec": {"githubConfigUrl": "github.com/acme", "githubConfigSecret": "s", "labels": ["linux"], "sizes": {"max": {"cpu": 16}}},
+            "status": {"conditions": [failing]},
+        });
+        let mut live = Live::new(&[], None);
+        live.namespace("ci").put_set(&serde_json::from_value(set).unwrap());
+        for (id, label) in
+            (1..).zip(["linux/cpu=1", "linux/cpu=16", "linux", "linux/cpu=17", "mac"])
+        {
+            let labels = [label].iter().collect();
+            let job = Job { repository: "acme/api".into(), labels, ..Job::default() };
+            let id = JobRef { host: "github.com".into(), id };
+            live.namespace("ci").waiting.insert(id, (Timestamp::UNIX_EPOCH, job));
+        }
+
+        let holds = Vec::from_iter(live.waiting(9).0.into_iter().map(|it| it.hold));
+
+        let reasons =
+            Vec::from_iter(holds.iter().map(|it| it.as_ref().map_or("", |it| &it.reason)));
+        assert_eq!(reasons, ["SizeFailing", "", "", "InvalidSize", "NoSet"]);
+        assert!(holds[3].as_ref().unwrap().message.contains("above the most, 16"));
     }
 }
