@@ -7,7 +7,7 @@ mod entry;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use startline_model::{
@@ -56,8 +56,8 @@ pub struct RecordWrite {
 
 #[derive(Default)]
 pub struct Records {
-    pods: BTreeMap<SetKey, BTreeMap<RunnerName, Box<Entry>>>,
-    keys: HashMap<RunnerName, SetKey>,
+    pods: HashMap<RunnerName, (SetKey, Box<Entry>)>,
+    of_set: BTreeMap<SetKey, BTreeSet<RunnerName>>,
     /// All of their time is idle.
     placeholders: BTreeMap<SetKey, BTreeMap<String, Entry>>,
     /// A target can be listed before its pod.
@@ -71,8 +71,10 @@ pub struct Records {
 
 impl Records {
     pub fn pod_applied(&mut self, pod: &Pod, facts: PodFacts, now: Now) {
-        let key = self.keys.entry(pod.name.clone()).or_insert_with(|| pod.key.clone());
-        let entry = self.pods.entry(key.clone()).or_default().entry(pod.name.clone()).or_default();
+        let (_, entry) = self.pods.entry(pod.name.clone()).or_insert_with(|| {
+            self.of_set.entry(pod.key.clone()).or_default().insert(pod.name.clone());
+            (pod.key.clone(), Box::default())
+        });
         entry.observe(facts, pod.busy, now);
         self.look_at(&pod.name);
     }
@@ -131,8 +133,7 @@ impl Records {
 
     /// Whether the deletion of the runner's pod should wait, as of the last [`Records::take_writes`].
     pub fn holds_pod(&self, runner: &RunnerName) -> bool {
-        let entry = self.keys.get(runner).and_then(|key| self.pods.get(key)?.get(runner));
-        entry.is_some_and(|entry| entry.holds_pod())
+        self.pods.get(runner).is_some_and(|(_, entry)| entry.holds_pod())
     }
 
     /// The writes that are due. Call it only once the pods and the targets have been listed.
@@ -146,15 +147,16 @@ impl Records {
         while self.writes_in_flight < WRITES_AT_ONCE
             && let Some(runner) = self.queue.pop()
         {
-            let Some(key) = self.keys.get(&runner) else { continue };
-            let Some(entry) = self.pods.get_mut(key).and_then(|it| it.get_mut(&runner)) else {
-                continue;
-            };
+            let Some((key, entry)) = self.pods.get_mut(&runner) else { continue };
             let (named, mut clock) = (self.named.get(&runner), Clock::new(now.steady));
             let set = set_of(key);
             match named {
                 _ if !set.as_ref().is_some_and(|set| set.has_listener) => {}
-                Some(_) => _ = self.with_webhook.insert(key.clone()),
+                Some(_) if self.with_webhook.contains(key) => {}
+                Some(_) => {
+                    self.with_webhook.retain(|key| set_of(key).is_some());
+                    self.with_webhook.insert(key.clone());
+                }
                 None => entry.assume_listened_job(),
             }
             entry.learn(named, now);
@@ -191,34 +193,34 @@ impl Records {
             own.values_mut().for_each(|entry| idle += entry.take_idle(counted_until, now.wall));
             own.retain(|_, entry| !entry.is_gone());
         }
-        let Some(pods) = self.pods.get_mut(key) else { return idle };
-        pods.values_mut().for_each(|entry| idle += entry.take_idle(counted_until, now.wall));
-        let settled = pods.iter().filter(|(_, entry)| entry.is_settled());
-        for runner in Vec::from_iter(settled.map(|(runner, _)| runner.clone())) {
-            self.forget(&runner);
+        let mut settled = Vec::new();
+        for runner in self.of_set.get(key).into_iter().flatten() {
+            let (_, entry) = self.pods.get_mut(runner).expect("a known pod");
+            idle += entry.take_idle(counted_until, now.wall);
+            settled.extend(entry.is_settled().then(|| runner.clone()));
         }
+        settled.iter().for_each(|runner| self.forget(runner));
         idle
     }
 
     fn update(&mut self, runner: &RunnerName, change: impl FnOnce(&mut Entry)) {
-        let entry = self.keys.get(runner).and_then(|key| self.pods.get_mut(key)?.get_mut(runner));
-        if let Some(entry) = entry {
+        if let Some((_, entry)) = self.pods.get_mut(runner) {
             change(entry);
             self.look_at(runner);
         }
     }
 
     fn look_at(&mut self, runner: &RunnerName) {
-        self.queue.add(self.keys.contains_key(runner).then(|| runner.clone()));
+        self.queue.add(self.pods.contains_key(runner).then(|| runner.clone()));
     }
 
     fn forget(&mut self, runner: &RunnerName) {
         self.queue.remove(runner);
-        let Some(key) = self.keys.remove(runner) else { return };
-        let pods = self.pods.entry(key.clone()).or_default();
-        pods.remove(runner);
-        if pods.is_empty() {
-            self.pods.remove(&key);
+        let Some((key, _)) = self.pods.remove(runner) else { return };
+        let runners = self.of_set.entry(key.clone()).or_default();
+        runners.remove(runner);
+        if runners.is_empty() {
+            self.of_set.remove(&key);
         }
     }
 }

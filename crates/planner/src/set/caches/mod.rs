@@ -26,7 +26,7 @@ use crate::{
 };
 use fate::{Fate, fate};
 use origins::Origins;
-use policy::policy_of;
+use policy::{is_fresh, policy_of};
 use snapshots::Snapshots;
 use starts::Starts;
 
@@ -214,12 +214,8 @@ impl Caches {
         setup: &Setup,
         cx: &Context,
     ) -> Option<(String, SpareWrite)> {
-        let is_usable = |it: &&mut Entry| {
-            let object = &it.volume.object;
-            it.is_free()
-                && policy_of(object, setup) == Some(cache)
-                && cx.now() < object.created + cache.max_age
-        };
+        let is_usable =
+            |it: &&mut Entry| it.is_free() && is_fresh(&it.volume.object, cache, setup, cx.now());
         let free = self.volumes.values_mut().filter(|_| cache.snapshots_from.is_none());
         let entry = free
             .filter(is_usable)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use startline_model::{Problem, Reason};
 
-use super::policy::policy_of;
+use super::policy::{is_fresh, policy_of};
 use crate::{
     context::Context,
     input::CachePolicy,
@@ -48,10 +48,7 @@ impl Snapshots {
     /// The cache's snapshots that a volume can be made from, newest first.
     pub fn usable(&self, cache: &CachePolicy, setup: &Setup, now: Timestamp) -> Vec<&CacheObject> {
         let ready = self.all().filter(|it| it.is_ready).map(|it| &it.object);
-        let mut usable =
-            Vec::from_iter(ready.filter(|it| {
-                policy_of(it, setup) == Some(cache) && now < it.created + cache.max_age
-            }));
+        let mut usable = Vec::from_iter(ready.filter(|it| is_fresh(it, cache, setup, now)));
         usable.sort_by_key(|it| std::cmp::Reverse(it.created));
         usable
     }
