@@ -269,6 +269,12 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: integer
+                  nodesStay:
+                    description: |-
+                      How long your node autoscaler keeps an empty node. For that long, a place that a pod has left
+                      needs no placeholder. Set it only if the nodes are this set's alone. Default: `0s`.
+                    nullable: true
+                    type: string
                 type: object
               labels:
                 description: The runners' labels. A job matches when all of its `runs-on` labels are here.

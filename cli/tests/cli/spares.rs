@@ -71,6 +71,7 @@ async fn validate_judges_sizes_headroom_and_caches_and_shows_the_size_that_a_lab
         ("sizes: {named: {gpu: {resources: {cpu: 1}}}}", "no extended resource"),
         ("sizes: {max: {cpu: many}}", "sizes.max.cpu"),
         ("headroom: {min: 3, max: 2}", "headroom.max"),
+        ("headroom: {max: 2, nodesStay: long}", "headroom.nodesStay"),
         ("caches: [{name: a, path: /a, size: 1Gi}]", "mode"),
         ("caches: [{name: a, path: /a, size: 1Gi, mode: snapshot}]", "repositories"),
         ("caches: [{name: a, path: /a, size: 1Gi, mode: reuse, maxAge: soon}]", "maxAge"),

@@ -30,7 +30,9 @@ pub(crate) fn headroom_policy(headroom: &Headroom) -> Result<HeadroomPolicy, Pro
         return Err(invalid("headroom.max", "it is below `min`; raise it, or lower that"));
     }
     let lead = wait("headroom.lead", headroom.lead.as_deref(), LEAD)?;
-    Ok(HeadroomPolicy { min: min as usize, max: max as usize, lead })
+    let stay = headroom.nodes_stay.as_deref();
+    let nodes_stay = wait("headroom.nodesStay", stay, SignedDuration::ZERO)?;
+    Ok(HeadroomPolicy { min: min as usize, max: max as usize, lead, nodes_stay })
 }
 
 pub(crate) fn cache_policy((typed, cache): (&Cache, &CacheSpec)) -> Result<CachePolicy, Problem> {

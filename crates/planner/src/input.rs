@@ -80,6 +80,8 @@ pub struct HeadroomPolicy {
     pub max: usize,
     /// How long before a job its placeholder is made: the time for a node and its image.
     pub lead: SignedDuration,
+    /// How long a place that a pod has left can be counted on.
+    pub nodes_stay: SignedDuration,
 }
 
 #[derive(Clone, Debug, PartialEq)]

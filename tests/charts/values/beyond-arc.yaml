@@ -11,7 +11,7 @@ priority: -1
 overflow: {to: on-demand, after: 3m}
 repositories: {allow: [web-*], deny: [web-legacy]}
 retry: {limit: 2, excludeWorkflows: [deploy*]}
-headroom: {min: 1, max: 20, lead: 2m}
+headroom: {min: 1, max: 20, lead: 2m, nodesStay: 10m}
 sizes:
   named:
     gpu: {cpu: 0.5, memory: 16Gi, resources: {nvidia.com/gpu: 1}, nodeSelector: {pool: gpu}, tolerations: [{operator: Exists}]}

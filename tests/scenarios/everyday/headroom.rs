@@ -137,6 +137,28 @@ async fn the_next_run_of_a_workflow_finds_places_held_even_under_a_new_leader() 
 }
 
 #[tokio::test]
+async fn on_nodes_that_stay_expected_jobs_keep_no_placeholders() {
+    let world = start(World::setup()).await;
+    world.add_set("linux", json!({"headroom": {"max": 10, "nodesStay": "10m"}})).await;
+    let first = world.github.start_run("acme/api");
+    for count in [1, 2] {
+        let jobs = (0..count).map(|_| world.github.add_job(first, JobSpec::new(&["linux"])));
+        let jobs = Vec::from_iter(jobs);
+        world.all_running(&jobs).await;
+        next_second().await;
+        world.finish(&jobs);
+        world.github.delivered().await;
+    }
+
+    let run = world.github.job(world.queue(&["linux"])).run;
+
+    let runs =
+        json!([{"repository": "acme/api", "workflow": "CI", "runId": run, "size": "", "jobs": 2}]);
+    let none = json!({"wanted": 0, "held": 0, "pending": 0, "runs": runs});
+    world.status_shows("linux", json!({"headroom": none})).await;
+}
+
+#[tokio::test]
 async fn a_kubernetes_mode_runner_keeps_away_from_placeholders_only_once_there_are_any() {
     let world = start(World::setup()).await;
     world.add_set("jobs", json!({"containerMode": {"type": "kubernetes-novolume"}})).await;

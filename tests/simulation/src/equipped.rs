@@ -28,8 +28,9 @@ impl World {
         set.route.sizes = Some(Sizes { names: ["large".into()].into(), max }.into());
         let Ok(policy) = &mut set.policy else { return };
         let lead = SignedDuration::from_secs(90);
-        policy.headroom =
-            Some(HeadroomPolicy { min: self.rng.usize(..3), max: self.rng.usize(3..20), lead });
+        let (min, max) = (self.rng.usize(..3), self.rng.usize(3..20));
+        let nodes_stay = SignedDuration::from_mins(max as i64 % 3);
+        policy.headroom = Some(HeadroomPolicy { min, max, lead, nodes_stay });
         let writers = ["acme/api", "acme/web"].map(String::from).into();
         for (name, snapshots_from) in [("reused", None), ("restored", Some(writers))] {
             policy.caches.push(CachePolicy {

@@ -13,7 +13,7 @@ const ISOLATED: u64 = 20;
 /// How many are also played with the listener alone, with both sources, and with equipped sets.
 const LISTENING: u64 = 500;
 /// Tune the forecast on lower seeds, so that these can judge it.
-const JUDGED: std::ops::Range<u64> = 2000..2005;
+const JUDGED: std::ops::Range<u64> = 3000..3005;
 const USAGE: &str =
     "usage: startline-simulation soak | waits | SEED JOBS [webhook | listener | both | equipped]";
 

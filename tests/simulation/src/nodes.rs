@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use jiff::{SignedDuration, Timestamp};
 use startline_model::RunnerName;
+use startline_planner::PodState;
 
 use crate::world::World;
 
@@ -89,8 +90,18 @@ impl World {
     }
 
     pub fn ask_for_node(&mut self, tenant: Tenant) {
-        self.nodes().pending.push(tenant);
+        self.nodes().pending.push(tenant.clone());
         self.schedule();
+        if self.nodes().pending.contains(&tenant) {
+            self.set_state(&tenant, PodState::Unschedulable("no node has room".into()));
+        }
+    }
+
+    fn set_state(&mut self, tenant: &Tenant, state: PodState) {
+        match tenant {
+            Tenant::Runner(name) => self.edit_pod(name, |machine| machine.pod.state = state),
+            Tenant::Placeholder(name) => self.set_placeholder(name, state),
+        }
     }
 
     pub fn leave_node(&mut self, tenant: &Tenant) {
@@ -129,6 +140,7 @@ impl World {
 
     fn bind(&mut self, tenant: Tenant, id: u64) {
         let (now, pull, start) = (self.now, self.span(IMAGE_PULL), self.span(POD_START));
+        self.set_state(&tenant, PodState::Starting);
         self.nodes().idle.insert(tenant.clone(), now);
         let node = self.nodes().ready.get_mut(&id).expect("a ready node");
         node.tenants.push(tenant.clone());

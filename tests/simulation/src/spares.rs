@@ -139,7 +139,7 @@ impl World {
         });
     }
 
-    fn set_placeholder(&mut self, name: &str, state: PodState) {
+    pub fn set_placeholder(&mut self, name: &str, state: PodState) {
         if let Some(pod) = self.spares.placeholders.get_mut(name) {
             pod.state = state;
             let pod = pod.clone();

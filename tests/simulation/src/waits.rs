@@ -12,7 +12,7 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 const WORKFLOWS: usize = 4;
 const MOST_IN_A_POOL: u32 = 64;
 /// What docs/headroom.md advises: an idle runner for first jobs, and placeholders for what follows.
-const OURS: Policy = Policy { min_runners: 1, headroom: Some((0, 100)) };
+const OURS: Policy = Policy { min_runners: 1, headroom: Some((0, 100)), has_nodes_stay: true };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Day {
@@ -27,6 +27,7 @@ pub enum Day {
 struct Policy {
     min_runners: u32,
     headroom: Option<(usize, usize)>,
+    has_nodes_stay: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,7 +50,7 @@ pub struct Waits {
     day: Day,
     none: Figures,
     ours: Figures,
-    placeholders_alone: Figures,
+    without_nodes_stay: Figures,
     /// The two fixed pools between which the one lies that matches ours.
     pools: [(u32, Figures); 2],
 }
@@ -104,7 +105,9 @@ impl Day {
         world.create_plain_set("web");
         world.set_min_runners("web", policy.min_runners);
         let (mut set, lead) = (world.cluster.sets["web"].clone(), SignedDuration::from_secs(90));
-        let headroom = policy.headroom.map(|(min, max)| HeadroomPolicy { min, max, lead });
+        let nodes_stay = if policy.has_nodes_stay { scale_down } else { SignedDuration::ZERO };
+        let headroom =
+            policy.headroom.map(|(min, max)| HeadroomPolicy { min, max, lead, nodes_stay });
         set.policy.iter_mut().for_each(|policy| policy.headroom = headroom);
         world.put_set(set);
         let runs = self.runs(&mut rng);
@@ -151,8 +154,9 @@ impl Waits {
         seeds: Range<u64>,
     ) -> Result<Self, String> {
         let with = |policy| day.measure(seeds.clone(), policy, scale_down);
-        let pool =
-            |min_runners| with(Policy { min_runners, headroom: None }).map(|it| (min_runners, it));
+        let pool = |min_runners| {
+            with(Policy { min_runners, headroom: None, ..OURS }).map(|it| (min_runners, it))
+        };
         let (none, ours, ((_, matched), ..)) = (pool(0)?, with(OURS)?, day.goal());
         let mut pools = [none, pool(1)?];
         while matched(&pools[1].1) < matched(&ours) && pools[1].0 < MOST_IN_A_POOL {
@@ -162,8 +166,8 @@ impl Waits {
             let middle = pool(pools[0].0.midpoint(pools[1].0))?;
             pools[usize::from(matched(&middle.1) >= matched(&ours))] = middle;
         }
-        let alone = Policy { min_runners: 0, headroom: Some((OURS.min_runners as usize, 100)) };
-        Ok(Self { day, none: none.1, ours, placeholders_alone: with(alone)?, pools })
+        let without_nodes_stay = with(Policy { has_nodes_stay: false, ..OURS })?;
+        Ok(Self { day, none: none.1, ours, without_nodes_stay, pools })
     }
 
     /// Ours over the matching pool's, which is taken to lie on a line between the two whole ones.
@@ -186,7 +190,7 @@ impl fmt::Display for Waits {
         let pools = self.pools.map(|(size, figures)| (format!("minRunners {size}"), figures));
         let ours = [
             (format!("headroom, and minRunners {}", OURS.min_runners), self.ours),
-            (format!("headroom with min {}", OURS.min_runners), self.placeholders_alone),
+            ("the same without nodesStay".into(), self.without_nodes_stay),
         ];
         for (name, it) in [("no headroom".into(), self.none)].into_iter().chain(pools).chain(ours) {
             writeln!(

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Quantity;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Headroom {
     /// Placeholders that are always there. Default: 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -19,6 +20,10 @@ pub struct Headroom {
     /// take. Default: `90s`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lead: Option<String>,
+    /// How long your node autoscaler keeps an empty node. For that long, a place that a pod has left
+    /// needs no placeholder. Set it only if the nodes are this set's alone. Default: `0s`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes_stay: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

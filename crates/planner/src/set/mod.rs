@@ -23,6 +23,7 @@ mod sizes;
 mod spares;
 mod starting;
 pub mod status;
+mod vacancies;
 
 use std::collections::BTreeMap;
 

@@ -6,11 +6,16 @@ use jiff::{SignedDuration, Timestamp};
 use startline_model::{Problem, Reason, calls::ApiCall, size::Size, text::digest};
 
 use crate::{
+    clock::Clock,
     context::Context,
     health::Health,
     input::{HeadroomPolicy, PodState},
     retry::{MAX_BACKOFF, Retry},
-    set::setup::Setup,
+    set::{
+        runners::{Group, Runners},
+        setup::Setup,
+        vacancies::Vacancies,
+    },
     spare::{ExpectedJobs, HeadroomReport, Placeholder, SpareWrite},
     step::Step,
 };
@@ -23,6 +28,8 @@ const LINGER: SignedDuration = SignedDuration::from_secs(3);
 const GIVE_WAY_FOR: SignedDuration = SignedDuration::from_mins(1);
 /// One that came and went while the watch was down never shows.
 const MAX_UNSEEN: SignedDuration = SignedDuration::from_mins(2);
+/// With nodes that go sooner, placeholders would come and go all the time.
+const LEAST_STAY: SignedDuration = SignedDuration::from_secs(30);
 const MAX_CRASH_BACKOFF: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Debug, Default)]
@@ -31,6 +38,7 @@ pub struct Placeholders {
     wanted: BTreeMap<Size, usize>,
     /// When each size came to have too many.
     surplus_since: BTreeMap<Size, Timestamp>,
+    vacancies: Vacancies,
     give_way_until: Timestamp,
     /// Why the last one ended early, until another runs.
     crash: Option<String>,
@@ -115,7 +123,7 @@ impl Placeholders {
     /// `room` is `None` while the set starts no runners.
     pub fn reconcile(
         &mut self,
-        (setup, room): (&Setup, Option<usize>),
+        (setup, runners, room): (&Setup, &Runners, Option<usize>),
         expected: &[ExpectedJobs],
         health: &mut Health,
         cx: &mut Context,
@@ -124,6 +132,7 @@ impl Placeholders {
         let may_hold = cx.clock().reached(self.give_way_until);
         let in_force = policy.zip(room).filter(|_| may_hold);
         self.wanted = in_force.map(|(it, room)| wanted(it, expected, room)).unwrap_or_default();
+        self.count_on_vacancies(policy, runners, cx.clock());
         self.crash.take_if(|_| policy.is_none());
         // Only this install's Lease shows that the pods with this key are ours.
         let Some(claim) = setup.lease().claim() else { return };
@@ -159,6 +168,35 @@ impl Placeholders {
                 Entry { size: size.clone(), template, state: None, asked_at, call },
             );
             cx.push(step(name, SpareWrite::CreatePlaceholder(size)));
+        }
+    }
+
+    /// Wants only `min` while the nodes are known to have room for all, also if that is thanks to the
+    /// placeholders. With one place too few all are needed, since only a pod that fits nowhere brings a node.
+    fn count_on_vacancies(
+        &mut self,
+        policy: Option<&HeadroomPolicy>,
+        runners: &Runners,
+        clock: &mut Clock,
+    ) {
+        let plain = Size::default();
+        // We cannot tell how many places a pod of another size takes. One without a node shows that
+        // none is left.
+        let is_in_doubt = runners.count(Group::Sized) + runners.count(Group::Unschedulable) > 0
+            || self.wanted.keys().any(|size| *size != plain)
+            || self
+                .pods
+                .values()
+                .any(|it| it.size != plain || matches!(it.state, Some(PodState::Unschedulable(_))));
+        let Some(policy) = policy.filter(|it| it.nodes_stay >= LEAST_STAY && !is_in_doubt) else {
+            self.vacancies = Vacancies::default();
+            return;
+        };
+        let running = runners.count(Group::Busy) + runners.count(Group::Idle) + self.held();
+        let places = self.vacancies.places(running, policy.nodes_stay, clock);
+        let vacant = places.saturating_sub(runners.count(Group::Live));
+        if let Some(wanted) = self.wanted.get_mut(&plain).filter(|wanted| **wanted <= vacant) {
+            *wanted = policy.min.min(*wanted);
         }
     }
 
@@ -214,6 +252,10 @@ impl Placeholders {
         self.pods.is_empty()
     }
 
+    fn held(&self) -> usize {
+        self.pods.values().filter(|it| it.state == Some(PodState::Running)).count()
+    }
+
     pub fn problem(&self) -> Option<Problem> {
         let stuck = self.pods.values().find_map(|entry| match &entry.state {
             Some(PodState::Stuck(problem)) => {
@@ -230,9 +272,8 @@ impl Placeholders {
     }
 
     pub fn report(&self, mut expected: Vec<ExpectedJobs>) -> HeadroomReport {
-        let held = self.pods.values().filter(|it| it.state == Some(PodState::Running)).count();
         expected.sort_by_key(|it| std::cmp::Reverse(it.jobs));
-        let wanted = self.wanted.values().sum();
+        let (wanted, held) = (self.wanted.values().sum(), self.held());
         HeadroomReport { wanted, held, pending: self.pods.len() - held, expected }
     }
 }

@@ -19,6 +19,8 @@ pub enum Group {
     Live,
     /// Live, with a job.
     Busy,
+    /// Live, and made for a size.
+    Sized,
     /// Live, with no job, and not on their way out.
     Available,
     /// Available, with the set's own labels.
@@ -219,6 +221,7 @@ fn groups_of(runner: &Runner) -> impl Iterator<Item = Group> {
     let of_any = [
         (Group::Live, is_live),
         (Group::Busy, is_live && runner.work().is_busy()),
+        (Group::Sized, is_live && runner.runs_on().is_some()),
         (Group::Creating, registration.awaits_pod()),
         (Group::Reserved, registration.has_permit()),
         (Group::Registering, registration.awaits_github() && runner.github_call().is_in_flight()),

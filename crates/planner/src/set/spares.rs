@@ -25,7 +25,8 @@ impl ScaleSet {
         {
             let room =
                 (self.problem().is_none() && !self.setup.is_draining()).then(|| self.demand.room());
-            self.placeholders.reconcile((&self.setup, room), expected, &mut self.health, cx);
+            let parts = (&self.setup, &self.runners, room);
+            self.placeholders.reconcile(parts, expected, &mut self.health, cx);
         }
     }
 

@@ -4,15 +4,18 @@ use jiff::SignedDuration;
 use startline_model::{
     Fact, Job, Problem, Reason, Record, Sighting, Stage, Stored, Target, calls::ApiCall,
 };
-use startline_planner::{Event, HeadroomPolicy, Policy, Set};
+use startline_planner::{Event, HeadroomPolicy, PodState, Policy, Set};
 
 use crate::{Rig, crash, rig::job_ref, sizes::with_sizes};
 
 const LINT: i64 = 200;
+/// When the placeholders for what follows are made.
+const DUE: i64 = LINT * 6 / 7 - 90 + 1;
 
 fn set(min: usize, max: usize, cap: Option<u32>) -> Set {
     let mut set = with_sizes(Rig::set(0, cap));
-    let headroom = HeadroomPolicy { min, max, lead: SignedDuration::from_secs(90) };
+    let (lead, nodes_stay) = (SignedDuration::from_secs(90), SignedDuration::ZERO);
+    let headroom = HeadroomPolicy { min, max, lead, nodes_stay };
     set.policy.as_mut().unwrap().headroom = Some(headroom);
     set
 }
@@ -136,6 +139,67 @@ fn no_place_is_held_for_a_job_that_gets_an_idle_runner_or_the_place_of_one_that_
     assert_eq!(wait(&mut rig, 0), 12 - 2 - 1, "the places are kept once they are free");
 }
 
+/// A run begins just after so many pods have left. Its matrix needs 11 places beside its first job's.
+fn after_pods_left(pods: usize, nodes_stay: i64) -> Rig {
+    let staying = |min| {
+        let mut set = set(min, 50, None);
+        let headroom = set.policy.as_mut().unwrap().headroom.as_mut().unwrap();
+        headroom.nodes_stay = SignedDuration::from_secs(nodes_stay);
+        set
+    };
+    let mut rig = rig(staying(0));
+    play(&mut rig, 1, "linux", 12);
+    rig.apply(staying(pods));
+    rig.apply(staying(0));
+    assert_eq!(wait(&mut rig, 10), 0);
+    lint(&mut rig, 2);
+    rig
+}
+
+#[test]
+fn no_placeholder_is_made_if_all_fit_into_places_that_pods_have_left() {
+    for (left, nodes_stay, made) in [(11, 600, 0), (10, 600, 11), (11, 0, 11)] {
+        let mut rig = after_pods_left(left, nodes_stay);
+        assert_eq!(wait(&mut rig, DUE), made, "{left} {nodes_stay}");
+    }
+}
+
+#[test]
+fn placeholders_go_once_they_have_nodes_that_stay_and_return_before_those_go() {
+    let mut rig = after_pods_left(0, 60);
+    let held = [DUE, 3, 54, 1, 3].map(|seconds| wait(&mut rig, seconds));
+    assert_eq!(held, [11, 0, 0, 11, 0]);
+}
+
+#[test]
+fn placeholders_stay_while_they_lack_a_node_or_if_nodes_go_soon() {
+    for (nodes_stay, fate) in [(600, PodState::Starting), (29, PodState::Running)] {
+        let mut rig = after_pods_left(0, nodes_stay);
+        rig.fate = fate;
+        let made = rig.calls_of(ApiCall::CreatePlaceholder).len();
+        assert_eq!(wait(&mut rig, LINT), 11);
+        assert_eq!(rig.calls_of(ApiCall::CreatePlaceholder).len(), made + 11);
+    }
+}
+
+#[test]
+fn those_places_no_longer_count_once_a_pod_has_found_no_node_or_has_another_size() {
+    let no_node = PodState::Unschedulable("no room".into());
+    for (label, fate, held) in [
+        ("linux", PodState::Running, 0),
+        ("linux", no_node, 11),
+        ("linux/large", PodState::Running, 11),
+    ] {
+        let mut rig = after_pods_left(20, 600);
+        wait(&mut rig, 40);
+        rig.fate = fate;
+        rig.job_for(&[label], 1, Stage::Queued, None);
+        rig.fate = PodState::Running;
+        rig.job_for(&[label], 1, Stage::Completed, None);
+        assert_eq!(wait(&mut rig, DUE - 40), held, "{label}");
+    }
+}
+
 #[test]
 fn a_wrong_guess_fades_by_itself() {
     let mut rig = rig(set(0, 50, None));
@@ -216,7 +280,7 @@ fn placeholders_that_are_refused_or_crash_are_named_cost_little_and_hold_up_no_j
         );
         assert_eq!(rig.report().misconfiguration.unwrap().reason, Reason::HeadroomUnavailable);
 
-        (rig.failing, rig.fate) = (None, startline_planner::PodState::Running);
+        (rig.failing, rig.fate) = (None, PodState::Running);
         rig.job(1, Stage::Queued, None);
         assert_eq!(
             (rig.pods.len(), wait(&mut rig, 300), rig.report().misconfiguration),
