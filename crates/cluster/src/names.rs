@@ -59,6 +59,8 @@ pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 pub const RUNNER_CONTAINER: &str = "runner";
 /// The volume through which a runner sees the label [`RETIRING`], in a pod that has it.
 pub const NOTICE_VOLUME: &str = "startline-notice";
+/// Names the folder in which the runner notes each offer of a job, for the guard.
+pub const OFFERS_VARIABLE: &str = "RUNNER_PERFLOG";
 /// The volume with the hook that measures a job, in a pod that has it.
 pub const PEAKS_VOLUME: &str = "startline-peaks";
 /// The key of the JIT config in the Secret that has the pod's name.

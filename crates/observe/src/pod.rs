@@ -61,8 +61,20 @@ pub fn pod(object: &PodObject) -> Option<Pod> {
             None => PodState::Starting,
         },
         stops_itself: volumes.any(|volume| volume.name == names::NOTICE_VOLUME),
+        has_old_guard: has_old_guard(object),
         disruption: object.status.as_ref().and_then(disruption),
         name,
+    })
+}
+
+/// Only on Linux has the guard changed, and there it runs in the shell.
+fn has_old_guard(pod: &PodObject) -> bool {
+    let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.find(|it| it.name == names::RUNNER_CONTAINER).is_some_and(|runner| {
+        let hook = runner.lifecycle.as_ref().and_then(|it| it.pre_stop.as_ref()?.exec.as_ref());
+        let program = hook.and_then(|it| it.command.as_ref()?.first());
+        program.is_some_and(|program| program == "/bin/sh")
+            && !runner.env.iter().flatten().any(|it| it.name == names::OFFERS_VARIABLE)
     })
 }
 
@@ -209,6 +221,19 @@ mod tests {
         let statuses: Vec<_> = containers.iter().map(status).collect();
         let status = json!({"phase": phase, "containerStatuses": statuses});
         state(name().as_str(), &serde_json::from_value(status).unwrap())
+    }
+
+    #[test]
+    fn only_a_shell_guard_that_hears_of_no_offers_is_old() {
+        let is_old = |program: &str, variable: &str| {
+            let hooks = json!({"preStop": {"exec": {"command": [program]}}});
+            let runner = json!({"name": "runner", "lifecycle": hooks, "env": [{"name": variable}]});
+            has_old_guard(
+                &serde_json::from_value(json!({"spec": {"containers": [runner]}})).unwrap(),
+            )
+        };
+        assert!(is_old("/bin/sh", "OTHER"));
+        assert!(!is_old("/bin/sh", "RUNNER_PERFLOG") && !is_old("powershell.exe", "OTHER"));
     }
 
     #[test]

@@ -162,6 +162,8 @@ pub struct Pod {
     pub disruption: Option<Disruption>,
     /// Its idle runner exits by itself once the pod is marked retiring.
     pub stops_itself: bool,
+    /// An earlier release made it, whose guard does not see a job until its worker runs.
+    pub has_old_guard: bool,
     /// Someone has changed a label or an annotation that we rely on.
     pub is_edited: bool,
     /// Its kubelet does not find the Secret with its JIT config.

@@ -22,8 +22,9 @@ pub async fn up_and_back(cluster: &Cluster, last: &Dist, this: &Dist) {
     runs_only(&site, this).await;
     assert!(has_new_crds().await);
     site.deploy_set(json!({"minRunners": 1})).await;
-    jobs.push(start_job(&site).await);
+    // The first gets the idle runner of the last release, and the second one of this release.
     succeeded(&site.github, site.queue(job().running("true"))).await;
+    jobs.push(start_job(&site).await);
 
     site.switch_to(last).await;
     site.home.helm(&["rollback", "startline", "--wait", "--timeout=100s"]).await.success();

@@ -75,6 +75,7 @@ impl World {
             state: PodState::Starting,
             disruption: None,
             stops_itself: false,
+            has_old_guard: false,
             is_edited: false,
             lacks_secret: false,
         };

@@ -24,7 +24,7 @@ pub fn install(pod: &PodSpec, runner: &mut Container) -> Result<(), Problem> {
     if !pod.is_windows() {
         // The listener notes each offer of a job there. /dev/shm is writable in every pod, and
         // unlike an emptyDir it does not stop `kubectl drain`. With hostIPC, pods share it.
-        runner.add_env("RUNNER_PERFLOG", &format!("/dev/shm/{OWN_NAME}"));
+        runner.add_env(names::OFFERS_VARIABLE, &format!("/dev/shm/{OWN_NAME}"));
     }
     runner.lifecycle.insert("preStop".into(), json!({"exec": {"command": command}}));
     Ok(())

@@ -37,6 +37,7 @@ impl Rig {
             state: PodState::Running,
             disruption: None,
             stops_itself: false,
+            has_old_guard: false,
             is_edited: false,
             lacks_secret: false,
         };

@@ -81,6 +81,7 @@ pub struct CachedPod {
     pub disruption: Option<Disruption>,
     /// Its idle runner exits by itself once the pod is labelled as retiring.
     pub stops_itself: bool,
+    pub has_old_guard: bool,
     /// Its labels must be restored.
     pub is_edited: bool,
     /// The watch has shown it with the busy label, which is never taken off.
@@ -258,6 +259,7 @@ impl Runner {
         self.cached = Some(CachedPod {
             disruption: pod.disruption,
             stops_itself: pod.stops_itself,
+            has_old_guard: pod.has_old_guard,
             is_edited: pod.is_edited || (was_busy && !pod.busy),
             was_busy: was_busy || pod.busy,
             lacks_secret_since: pod.lacks_secret.then(|| lacks_secret_since.unwrap_or(now)),

@@ -28,6 +28,9 @@ const MAX_STUCK: SignedDuration = SignedDuration::from_mins(5);
 const MAX_UNSEEN: SignedDuration = SignedDuration::from_mins(2);
 /// How long a pod may stay after its runner has ended and its grace period was made short.
 const MAX_STOP: SignedDuration = SignedDuration::from_secs(30);
+/// Deleting a pod with an earlier release's guard fails the job that it is just taking. Where jobs
+/// come often enough for that, they use such runners up within this time.
+const OLD_GUARD_WAIT: SignedDuration = SignedDuration::from_mins(10);
 const MAX_LOG_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +109,7 @@ impl Rules {
     /// Whether an available runner must go, however many runners the set needs.
     pub fn is_unfit(&self, runner: &Runner, clock: &mut Clock) -> bool {
         if self.is_draining
-            || self.template.as_ref().is_some_and(|template| template != runner.template())
+            || self.is_outdated(runner, clock)
             || runner.scale_set().zip(self.scale_set).is_some_and(|(own, it)| Some(own) != it)
             || runner.retirement() == Retirement::Unfit
             || *runner.registration() == Registration::Refused
@@ -129,6 +132,13 @@ impl Rules {
             Container::Stuck if clock.reached(runner.container_since() + MAX_STUCK) => true,
             _ => clock.reached(runner.admitted() + MAX_START),
         }
+    }
+
+    fn is_outdated(&self, runner: &Runner, clock: &mut Clock) -> bool {
+        let is_exposed =
+            runner.cached().is_some_and(|pod| pod.has_old_guard) && runner.container().is_running();
+        self.template.as_ref().is_some_and(|template| template != runner.template())
+            && (!is_exposed || clock.reached(runner.container_since() + OLD_GUARD_WAIT))
     }
 
     /// Whether an available runner is slow to start, or has waited so long for a node that its job

@@ -165,6 +165,28 @@ fn a_runner_that_stops_itself_gets_a_moment_for_it_and_then_needs_no_long_grace(
 }
 
 #[test]
+fn an_outdated_runner_with_an_old_guard_is_left_ten_minutes_to_take_a_job() {
+    for (has_old_guard, state, deleted_at) in [
+        (true, PodState::Running, 600),
+        (false, PodState::Running, 0),
+        (true, PodState::Starting, 0),
+    ] {
+        let mut rig = Rig::without_sets(None);
+        let mut set = Rig::set(1, None);
+        rig.fate = state;
+        rig.apply(set.clone());
+        rig.edit(&rig.oldest_pod(), |pod| pod.has_old_guard = has_old_guard);
+        rig.fate = PodState::Running;
+
+        set.policy.as_mut().unwrap().template = "newer".into();
+        rig.apply(set);
+
+        rig.run_to(700);
+        assert_eq!((rig.deleted[0].0, rig.pods.len()), (deleted_at, 1));
+    }
+}
+
+#[test]
 fn a_deleted_pod_that_only_a_sidecar_holds_is_found_by_its_log_and_removed() {
     let (mut rig, _) = surplus(PodState::Running);
     rig.log.has_exited = true;

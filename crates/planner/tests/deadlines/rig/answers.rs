@@ -227,6 +227,7 @@ impl Rig {
             state: self.fate.clone(),
             disruption: None,
             stops_itself: false,
+            has_old_guard: false,
             is_edited: false,
             lacks_secret: false,
         }

@@ -191,6 +191,7 @@ impl Agent<'_> {
             state: PodState::Running,
             disruption: None,
             stops_itself: false,
+            has_old_guard: false,
             is_edited: false,
             lacks_secret: false,
         };
