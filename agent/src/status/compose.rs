@@ -38,6 +38,12 @@ pub fn number(count: usize) -> u32 {
     u32::try_from(count).unwrap_or(u32::MAX)
 }
 
+/// An edit can leave a time that is before the year 0 in UTC. The API server would refuse every
+/// status that carries it over.
+pub fn can_be_written(status: &ScaleSetStatus) -> bool {
+    serde_json::from_value::<ScaleSetStatus>(serde_json::json!(status)).is_ok()
+}
+
 pub fn status(findings: &Findings, before: &ScaleSetStatus, now: Timestamp) -> ScaleSetStatus {
     let report = findings.report.ok();
     let counts = report.map(|report| report.counts).unwrap_or_default();
@@ -254,6 +260,21 @@ mod tests {
             crds: None,
         };
         status(&findings, before, at(second))
+    }
+
+    #[test]
+    fn a_stored_time_before_the_year_0_is_not_carried_over() {
+        for (time, expected) in
+            [("0000-01-01T00:00:00+23:59", false), ("0000-01-01T00:00:00Z", true)]
+        {
+            let condition = serde_json::json!({"type": "Ready", "lastTransitionTime": time});
+            for status in [
+                serde_json::json!({"keySince": time}),
+                serde_json::json!({"conditions": [condition]}),
+            ] {
+                assert_eq!(can_be_written(&serde_json::from_value(status).unwrap()), expected);
+            }
+        }
     }
 
     #[test]

@@ -94,11 +94,10 @@ impl StatusWriter {
     pub fn put(&mut self, set: &ScaleSet, key: Option<SetKey>) {
         let name = set.name_any();
         self.unlist(&name);
-        let entry = self.entries.entry(name.clone()).or_insert_with(|| Entry {
-            reference: set.object_ref(&()),
-            status: set.status.clone().unwrap_or_default(),
-            idle: IdleTotals::new(set.status.as_ref().and_then(|it| it.idle_time.clone())),
-            ..Entry::default()
+        let entry = self.entries.entry(name.clone()).or_insert_with(|| {
+            let status = set.status.clone().filter(compose::can_be_written).unwrap_or_default();
+            let idle = IdleTotals::new(status.idle_time.clone());
+            Entry { reference: set.object_ref(&()), status, idle, ..Entry::default() }
         });
         let has_same_key = entry.status.key == key.as_ref().map(ToString::to_string);
         entry.moved_to = entry.status.moved_to.clone().filter(|_| has_same_key);

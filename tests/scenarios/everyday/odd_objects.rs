@@ -123,7 +123,8 @@ fn generated_set(world: &World, name: &str, schema: &Value, rng: &mut Rng) -> Va
 
 #[tokio::test]
 async fn whatever_the_schemas_admit_is_survived() {
-    let world = World::new().await;
+    // A generated set or status may have snapshots, for which the agent needs its right.
+    let world = World::setup().value("caches", json!({"snapshots": true})).start().await;
     world.add_set("linux", json!({})).await;
     world.running(world.queue(&["linux"])).await;
     let (sets, targets) =
