@@ -47,11 +47,10 @@ CREATE TABLE kinds (
     kind BIGINT PRIMARY KEY,
     namespace TEXT NOT NULL,
     scale_set TEXT NOT NULL,
-    repository TEXT NOT NULL,
-    workflow TEXT NOT NULL,
-    name TEXT NOT NULL,
     result TEXT NOT NULL,
     cause TEXT NOT NULL,
+    -- Repository, workflow and job, on a line each and case-folded. SQLite's `lower` knows only ASCII.
+    folded_names TEXT NOT NULL,
     last_day BIGINT NOT NULL
 );
 

@@ -30,7 +30,7 @@ pub fn id_of<'a>(parts: impl IntoIterator<Item = &'a str>) -> i64 {
     i64::from_str_radix(&digest(parts, 15), 16).unwrap_or_default()
 }
 
-/// The columns of the table `kinds`.
+/// What the jobs of one row of `kinds` have in common.
 pub fn kind_of(job: &JobRow) -> [&str; 7] {
     [
         &job.namespace,

@@ -189,7 +189,7 @@ impl Filter {
     /// Whether it admits jobs with this namespace, set, repository and workflow.
     pub fn admits(&self, [namespace, set, repository, workflow]: [&str; 4]) -> bool {
         let is = |wanted: &Option<String>, name: &str| {
-            wanted.iter().all(|it| it.eq_ignore_ascii_case(name))
+            wanted.iter().all(|it| unicase::eq(it.as_str(), name))
         };
         let short = repository.split_once('/').map_or(repository, |(_, name)| name);
         is(&self.team, namespace)

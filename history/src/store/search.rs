@@ -5,6 +5,7 @@
 
 use sqlx::Row;
 use startline_report::{Filter, JobRow};
+use unicase::UniCase;
 
 use super::{Error, Store, columns, sql::Sql};
 
@@ -18,7 +19,8 @@ impl Store {
     pub async fn jobs(&self, filter: &Filter, most: usize) -> Result<Vec<JobRow>, Error> {
         self.call(async {
             let mut sql = Sql::new(columns::SELECT);
-            sql.push("(SELECT * FROM jobs WHERE ");
+            sql.push("(SELECT *, (SELECT folded_names FROM kinds WHERE kinds.kind = jobs.kind)");
+            sql.push(" AS folded_names FROM jobs WHERE ");
             match filter.id {
                 Some(id) => sql
                     .bind("job_id = ", id)
@@ -47,27 +49,27 @@ impl Store {
         conditions(&mut sql, filter);
         let rows =
             sql.bind(" ORDER BY newest DESC LIMIT ", most).query().fetch_all(&self.pool).await?;
-        let (mut sql, mut kinds) = (Sql::new(columns::SELECT), 0);
-        sql.push("jobs WHERE position IN (SELECT position FROM (");
+        let mut kinds = Vec::<i64>::new();
         for row in &rows {
             if row.try_get::<i64, _>(1)? >= 0 {
-                sql.push(if kinds == 0 { "" } else { " UNION ALL " });
-                sql.bind(
-                    "SELECT position FROM (SELECT position FROM jobs WHERE kind = ",
-                    row.try_get::<i64, _>(0)?,
-                );
-                in_time(sql.push(" AND "), filter)
-                    .bind(" ORDER BY kind DESC, position DESC LIMIT ", most - kinds);
-                sql.push(") AS own");
-                kinds += 1;
+                kinds.push(row.try_get(0)?);
             }
         }
-        if kinds == 0 {
+        if kinds.is_empty() {
             return Ok(Vec::new());
         }
-        sql.bind(") AS found ORDER BY position DESC LIMIT ", most).push(")");
-        // Two jobs can share a position.
-        conditions(&mut sql, filter);
+        let mut sql = Sql::new(columns::SELECT);
+        sql.push("jobs WHERE position IN (SELECT position FROM (");
+        for (rank, &kind) in (0..).zip(&kinds) {
+            sql.push(if rank == 0 { "" } else { " UNION ALL " });
+            sql.bind("SELECT position FROM (SELECT position FROM jobs WHERE kind = ", kind);
+            in_time(sql.push(" AND "), filter)
+                .bind(" ORDER BY kind DESC, position DESC LIMIT ", most - rank);
+            sql.push(") AS own");
+        }
+        sql.bind(") AS found ORDER BY position DESC LIMIT ", most);
+        // Two jobs can share a position. The sum keeps the index of kinds from being used for that.
+        sql.list(") AND kind + 0 IN ", kinds);
         let query = sql.bind(" ORDER BY position DESC LIMIT ", most).query();
         query.try_map(columns::read).fetch_all(&self.pool).await
     }
@@ -78,13 +80,13 @@ fn in_time<'a>(sql: &'a mut Sql, filter: &Filter) -> &'a mut Sql {
     sql.bind("position >= ", JobRow::first_position(filter.since)).bind(" AND position < ", until)
 }
 
-/// Those on the columns that `jobs` and `kinds` both have. Says whether there are any.
+/// The form in which `kinds` has names, and in which they are searched for.
+pub(super) fn fold_case(text: &str) -> String {
+    UniCase::new(text).to_folded_case()
+}
+
+/// Those on the columns of `kinds`. Says whether there are any.
 fn conditions(sql: &mut Sql, filter: &Filter) -> bool {
-    let literal = |text: &str| text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-    let repository = filter.repository.as_deref().map(|name| match name.contains('/') {
-        true => literal(name),
-        false => format!("%/{}", literal(name)),
-    });
     let exact = [
         (" AND namespace = ", filter.team.as_deref()),
         (" AND scale_set = ", filter.set.as_deref()),
@@ -98,14 +100,16 @@ fn conditions(sql: &mut Sql, filter: &Filter) -> bool {
         sql.bind(condition, value.to_owned());
         has_any = true;
     }
-    let names = " AND lower(repository || ' ' || workflow || ' ' || name) LIKE lower(";
-    let patterns = (repository.map(|it| (" AND lower(repository) LIKE lower(", it)).into_iter())
-        .chain(
-            filter.workflow.as_deref().map(|it| (" AND lower(workflow) LIKE lower(", literal(it))),
-        )
-        .chain(filter.words.iter().map(|word| (names, format!("%{}%", literal(word)))));
-    for (condition, pattern) in patterns {
-        sql.bind(condition, pattern).push(") ESCAPE '!'");
+    let literal =
+        |text: &str| fold_case(text).replace('!', "!!").replace('%', "!%").replace('_', "!_");
+    let repository = filter.repository.as_deref().map(|name| match name.contains('/') {
+        true => format!("{}\n%", literal(name)),
+        false => format!("%/{}\n%\n%", literal(name)),
+    });
+    let workflow = filter.workflow.as_deref().map(|name| format!("%\n{}\n%", literal(name)));
+    let words = filter.words.iter().map(|word| format!("%{}%", literal(word)));
+    for pattern in repository.into_iter().chain(workflow).chain(words) {
+        sql.bind(" AND folded_names LIKE ", pattern).push(" ESCAPE '!'");
         has_any = true;
     }
     has_any

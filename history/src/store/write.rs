@@ -8,6 +8,7 @@ use startline_report::{JobRow, Tally};
 
 use super::{
     Error, Store, columns,
+    search::fold_case,
     sql::{Sql, chunks, insert},
     totals::decode,
 };
@@ -18,7 +19,7 @@ use crate::{
 };
 
 const KINDS: [&str; 2] = [
-    "INSERT INTO kinds (kind, namespace, scale_set, repository, workflow, name, result, cause, last_day)",
+    "INSERT INTO kinds (kind, namespace, scale_set, result, cause, folded_names, last_day)",
     " ON CONFLICT (kind) DO UPDATE SET last_day = excluded.last_day WHERE excluded.last_day > kinds.last_day",
 ];
 const TALLIES: [&str; 2] = [
@@ -108,10 +109,11 @@ async fn write_jobs(db: &mut AnyConnection, changes: &Changes<'_>) -> sqlx::Resu
         *last_day = floor(job.ended_at.as_second(), DAY).max(*last_day);
     }
     insert(db, KINDS, kinds, |sql, (names, last_day)| {
-        sql.bind("", id_of(names));
-        names
+        let [namespace, set, repository, workflow, name, result, cause] = names;
+        let folded = fold_case(&[repository, workflow, name].join("\n"));
+        [namespace, set, result, cause, &folded]
             .into_iter()
-            .fold(sql, |sql, name| sql.bind(", ", name.to_owned()))
+            .fold(sql.bind("", id_of(names)), |sql, text| sql.bind(", ", text.to_owned()))
             .bind(", ", last_day);
     })
     .await?;

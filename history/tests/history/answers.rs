@@ -10,7 +10,12 @@ use crate::{company, ended_job, install, number};
 
 const JOBS: usize = 7000;
 
-on_both_databases!(every_search_and_sum_agrees_with_the_rows, names_are_matched_as_text);
+on_both_databases!(
+    every_search_and_sum_agrees_with_the_rows,
+    names_are_matched_as_text,
+    letter_case_counts_in_no_alphabet,
+    a_filter_looks_at_its_own_name_alone
+);
 
 async fn ask<T: serde::de::DeserializeOwned>(history: &History, path: &str, query: &Query) -> T {
     let pairs =
@@ -139,4 +144,50 @@ async fn names_are_matched_as_text(database: Database) {
         assert_eq!(Vec::from_iter(found.iter().map(|row| &row.name)), [expected], "{q}");
     }
     assert_eq!(history.get("/api/jobs?q=%00&team=%00").await.0, 200);
+}
+
+async fn letter_case_counts_in_no_alphabet(database: Database) {
+    let install = install(json!({})).await;
+    let history = History::start(&install, &database).await;
+    let cases = [("Сборка", "сБОРКА"), ("Été", "éTÉ"), ("Größe", "GRÖSSE"), ("Δοκιμές", "ΔΟΚΙΜΈΣ")];
+    for (id, (name, _)) in (1..).zip(cases) {
+        install.apply(&ended_job(&install, id, json!({"workflow": name}))).await;
+        install.apply(&ended_job(&install, id + 10, json!({"name": name}))).await;
+    }
+    history.has_jobs(2 * cases.len()).await;
+    let ids = async |query: &Query| {
+        let mut ids = Vec::from_iter(search(&history, query, 9).await.iter().map(|it| it.job_id));
+        ids.sort();
+        ids
+    };
+    // A page that the latest jobs fill is found in another way than one that they do not.
+    for ((id, (_, typed)), limit) in (1..).zip(cases).zip(["1", "50", "1", "50"]) {
+        let query = Query { limit: limit.into(), ..Query::default() };
+        assert_eq!(
+            ids(&Query { q: typed.into(), ..query.clone() }).await,
+            [id, id + 10],
+            "{typed}"
+        );
+        let query = Query { workflow: typed.into(), ..query };
+        assert_eq!(ids(&query).await, [id], "{typed}");
+        assert_eq!(ask::<Usage>(&history, "/api/usage", &query).await.total.jobs, 1, "{typed}");
+    }
+}
+
+async fn a_filter_looks_at_its_own_name_alone(database: Database) {
+    let install = install(json!({})).await;
+    let history = History::start(&install, &database).await;
+    for (id, field) in (1..).zip(["repository", "workflow", "name"]) {
+        install.apply(&ended_job(&install, id, json!({field: "acme/web"}))).await;
+        install.apply(&ended_job(&install, id + 10, json!({field: "acme/web-2"}))).await;
+    }
+    history.has_jobs(6).await;
+    for (query, id) in [
+        (Query { repository: "web".into(), ..Query::default() }, 1),
+        (Query { repository: "acme/web".into(), ..Query::default() }, 1),
+        (Query { workflow: "acme/web".into(), ..Query::default() }, 2),
+    ] {
+        let found = search(&history, &query, 1).await;
+        assert_eq!(Vec::from_iter(found.iter().map(|row| row.job_id)), [id], "{query:?}");
+    }
 }
