@@ -130,7 +130,7 @@ impl Entry {
         self.pod.busy = Some(whole(busy.max(self.pod.scheduled.unwrap_or(busy)).min(last)));
     }
 
-    pub fn next_write(
+    pub fn due_write(
         &mut self,
         runner: &RunnerName,
         named: Option<&NamedBy>,
@@ -161,7 +161,11 @@ impl Entry {
             None => self.heard.as_ref()?.record(&JobRef::of_runner(set?.host, runner), pod),
         };
         let is_news = self.written.as_deref() != Some(&record);
-        (is_news && self.write.try_begin(clock)).then_some(record)
+        (is_news && self.write.is_due(clock)).then_some(record)
+    }
+
+    pub fn write_began(&mut self) {
+        self.write.begin();
     }
 
     /// `None` if the write failed.

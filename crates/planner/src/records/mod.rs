@@ -67,6 +67,8 @@ pub struct Records {
     with_webhook: HashSet<SetKey>,
     queue: WorkQueue<RunnerName>,
     writes_in_flight: usize,
+    /// Their writes are due, and wait for one of those to end.
+    next_in_line: BTreeSet<RunnerName>,
 }
 
 impl Records {
@@ -144,9 +146,7 @@ impl Records {
     ) -> Vec<RecordWrite> {
         let mut writes = Vec::new();
         self.queue.advance_to(now.steady);
-        while self.writes_in_flight < WRITES_AT_ONCE
-            && let Some(runner) = self.queue.pop()
-        {
+        while let Some(runner) = self.next_to_look_at() {
             let Some((key, entry)) = self.pods.get_mut(&runner) else { continue };
             let (named, mut clock) = (self.named.get(&runner), Clock::new(now.steady));
             let set = set_of(key);
@@ -164,11 +164,15 @@ impl Records {
                 self.forget(&runner);
                 continue;
             }
-            if let Some(record) =
-                entry.next_write(&runner, named, (set, self.with_webhook.contains(key)), &mut clock)
-            {
-                self.writes_in_flight += 1;
-                writes.push(RecordWrite { runner: runner.clone(), record });
+            let has_webhook = self.with_webhook.contains(key);
+            match entry.due_write(&runner, named, (set, has_webhook), &mut clock) {
+                Some(record) if self.writes_in_flight < WRITES_AT_ONCE => {
+                    entry.write_began();
+                    self.writes_in_flight += 1;
+                    writes.push(RecordWrite { runner: runner.clone(), record });
+                }
+                Some(_) => _ = self.next_in_line.insert(runner.clone()),
+                None => {}
             }
             self.queue.requeue_at(&runner, clock.next_deadline());
         }
@@ -203,6 +207,12 @@ impl Records {
         idle
     }
 
+    /// A pod that has changed is looked at even if no write can begin, since only that holds it.
+    fn next_to_look_at(&mut self) -> Option<RunnerName> {
+        let has_room = self.writes_in_flight < WRITES_AT_ONCE;
+        has_room.then(|| self.next_in_line.pop_first()).flatten().or_else(|| self.queue.pop())
+    }
+
     fn update(&mut self, runner: &RunnerName, change: impl FnOnce(&mut Entry)) {
         if let Some((_, entry)) = self.pods.get_mut(runner) {
             change(entry);
@@ -216,6 +226,7 @@ impl Records {
 
     fn forget(&mut self, runner: &RunnerName) {
         self.queue.remove(runner);
+        self.next_in_line.remove(runner);
         let Some((key, _)) = self.pods.remove(runner) else { return };
         let runners = self.of_set.entry(key.clone()).or_default();
         runners.remove(runner);

@@ -68,7 +68,7 @@ impl Rig {
         self.records.target_applied(&Target::new(record, Stored::default()));
     }
 
-    fn due(&mut self, second: i64) -> Option<RecordWrite> {
+    fn all_due(&mut self, second: i64) -> Vec<RecordWrite> {
         let set = |_: &SetKey| {
             Some(RecordedSet {
                 name: "linux",
@@ -77,7 +77,11 @@ impl Rig {
                 has_listener: self.has_listener,
             })
         };
-        self.records.take_writes(set, now(second)).pop()
+        self.records.take_writes(set, now(second))
+    }
+
+    fn due(&mut self, second: i64) -> Option<RecordWrite> {
+        self.all_due(second).pop()
     }
 
     fn write(&mut self, second: i64) -> Option<Record> {
@@ -221,6 +225,34 @@ fn an_ended_pod_stays_until_it_is_recorded_but_not_for_long() {
         let is_free =
             |second: &i64| rig.due(*second).is_none() && !rig.records.holds_pod(&rig.pod.name);
         assert_eq!((200..300).find(is_free), Some(until));
+    }
+}
+
+#[test]
+fn pods_that_wait_for_their_turn_to_be_recorded_stay_too() {
+    for (is_answered, until) in [(true, 203), (false, 210)] {
+        let mut rig = Rig::new();
+        let claim = ClaimId::new("ci", "uid");
+        let jobs = 1..=2 * WRITES_AT_ONCE as u64 + 1;
+        let pods = Vec::from_iter(jobs.clone().map(|job| RunnerName::new("linux", &claim, job)));
+        for (job, pod) in jobs.zip(&pods) {
+            rig.pod.name = pod.clone();
+            rig.name(|record| record.job_id = job);
+            rig.see(None, Some(200), 200);
+        }
+        let mut unrecorded = BTreeSet::from_iter(&pods);
+        for second in 200..until {
+            let writes = rig.all_due(second);
+            let held = pods.iter().filter(|pod| rig.records.holds_pod(pod));
+            assert_eq!(BTreeSet::from_iter(held), unrecorded);
+            assert!(writes.len() <= WRITES_AT_ONCE);
+            for write in writes.iter().filter(|_| is_answered) {
+                assert!(unrecorded.remove(&write.runner));
+                rig.records.written(write, true, now(second));
+            }
+        }
+        assert_eq!((rig.due(until), unrecorded.is_empty()), (None, is_answered));
+        assert!(!pods.iter().any(|pod| rig.records.holds_pod(pod)));
     }
 }
 
